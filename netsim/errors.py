@@ -1,0 +1,29 @@
+"""The errors that netsim raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class NetsimError(Exception):
+    """Something a user can mend. The command line prints its message, with no traceback."""
+
+
+class InputError(NetsimError, ValueError):
+    """A file, value or request that cannot be used. The message says where, and the fix."""
+
+
+class SimulationError(NetsimError, RuntimeError):
+    """A behaviour or a mix broke a rule of the simulation."""
+
+
+def unknown(what: str, word: str, choices: Iterable[str]) -> str:
+    """Say that `word` is none of `choices`, and suggest the nearest.
+
+    >>> unknown("kind", "treshold", ["timed", "threshold"])
+    "unknown kind 'treshold'; did you mean 'threshold'?"
+    """
+    known = sorted(choices)
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"unknown {what} {word!r}; did you mean {close[0]!r}?"
+    more = ", ..." if len(known) > 20 else ""
+    return f"unknown {what} {word!r}; choose from: {', '.join(known[:20])}{more}"

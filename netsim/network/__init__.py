@@ -1,0 +1,1 @@
+"""Links, topologies and routes, and the loop that carries messages over them."""

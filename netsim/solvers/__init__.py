@@ -1,0 +1,1 @@
+"""Attacks, dummy design and sharing policies. Nothing here knows of SimPy."""

@@ -1,0 +1,1 @@
+"""Runs and observations, their files, and the tables that people bring."""

@@ -1,0 +1,82 @@
+"""The public parameters of an anonymity system: all that an attack may know beside the traffic."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from netsim.settings import PositiveSeconds, Probability, Rate, Seconds, Settings
+
+
+class Rounds(Settings):
+    """A delay law that is the same in every round of a regular clock.
+
+    A send at time t falls in round floor((t + before) / period). It leaves k rounds later with
+    probability F(k): `shares[k]`, and past that list, `tail` times F(k - 1). F sums to 1.
+
+    If `timed`, round r's messages all leave at (r + 1) * period, and are delivered `after`
+    seconds later. If not, rounds are only bins of a smooth delay, and a delivery at time t falls in
+    round floor((t - after) / period).
+
+    With `clock="messages"`, t counts the sends observed so far instead of seconds. That suits
+    networks of threshold mixes, whose delays stretch when traffic is thin.
+    """
+
+    law: Literal["rounds"] = "rounds"
+    period: PositiveSeconds
+    shares: tuple[Probability, ...] = (1.0,)
+    tail: Probability = 0.0
+    timed: bool = True
+    clock: Literal["seconds", "messages"] = "seconds"
+    before: Seconds = 0.0
+    after: Seconds = 0.0
+
+
+class Flushes(Settings):
+    """One mix whose firings show in the deliveries, and which picks from its pool at random.
+
+    Messages delivered at one time t left together at t - after, from among those sent up to
+    t - after - before. A mix with a `period` fires only at its multiples, or also on reaching its
+    `threshold`, and a message arriving exactly at a multiple waits. `keeps` is how many stay behind
+    at a firing; None means that it varies, and must be estimated from the counts.
+    """
+
+    law: Literal["flushes"] = "flushes"
+    threshold: int | None = None
+    period: PositiveSeconds | None = None
+    keeps: int | None = None
+    before: Seconds = 0.0
+    after: Seconds = 0.0
+
+
+class Cover(Settings):
+    """What is public about dummy traffic, from `start` until the next `Cover` begins.
+
+    `real_share` is the chance that a sender's message is real (1 for those not listed).
+    `loop_share` is the chance that it is a dummy that comes back to its sender.
+    `mix_dummies` is the rate, per second, of the dummies that each receiver gets from the network.
+    """
+
+    start: float = 0.0
+    real_share: dict[str, Probability] = Field(default_factory=dict)
+    loop_share: dict[str, Probability] = Field(default_factory=dict)
+    mix_dummies: dict[str, Rate] = Field(default_factory=dict)
+
+
+class System(Settings):
+    """The public parameters that come with an observation.
+
+    `delay` is the end-to-end delay law as the observer sees it, clock errors included. `cover`
+    lists the dummy rates in order of time; `hidden_cover` says that there are dummies whose rates
+    are not public. `arrival` is the chance that a real message is not lost on the way,
+    `seen_sends` and `seen_deliveries` the chances that the observer notices one. `partial` says
+    that some users are not watched at all. `description` is for people to read.
+    """
+
+    delay: Annotated[Rounds | Flushes, Field(discriminator="law")]
+    cover: tuple[Cover, ...] = ()
+    hidden_cover: bool = False
+    arrival: Probability = 1.0
+    seen_sends: Probability = 1.0
+    seen_deliveries: Probability = 1.0
+    partial: bool = False
+    description: dict[str, Any] = Field(default_factory=dict)
