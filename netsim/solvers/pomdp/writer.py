@@ -1,0 +1,56 @@
+"""Write Cassandra's `.pomdp` format, for pomdp-solve, SARSOP and others to check."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from netsim.files import PathLike, staged
+from netsim.solvers.pomdp.model import POMDP
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_RESERVED = re.compile(
+    "discount|values|states|actions|observations|T|O|R|uniform|identity|reward|cost|start|include"
+    "|exclude|reset",
+    re.IGNORECASE,
+)
+
+
+def write_pomdp(model: POMDP, path: PathLike) -> None:
+    """Write `model` so that every number reads back to the same bits.
+
+    Where the format forbids a name, that set is numbered and its names go in comments.
+    """
+    with staged(path) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in _lines(model))
+
+
+def _number(value: float) -> str:
+    return np.format_float_positional(value + 0.0, trim="0")  # the format's grammar has no exponent
+
+
+def _lines(model: POMDP) -> Iterator[str]:
+    yield f"discount: {_number(model.discount)}"
+    yield "values: reward"
+    labels = []
+    for kind in ("states", "actions", "observations"):
+        names = getattr(model, kind)
+        if all(_NAME.fullmatch(name) and not _RESERVED.fullmatch(name) for name in names):
+            yield f"{kind}: {' '.join(names)}"
+            labels.append(names)
+        else:
+            yield f"{kind}: {len(names)}"
+            yield from (f"# {at}: {name!a}" for at, name in enumerate(names) if name != str(at))
+            labels.append(range(len(names)))
+    states, actions, observations = labels
+    yield f"start: {' '.join(map(_number, model.start))}"
+    for keyword, table, last in [
+        ("T", model.transitions, states),
+        ("O", model.emissions, observations),
+    ]:
+        yield ""
+        for a, s, to in np.argwhere(table).tolist():
+            yield f"{keyword}: {actions[a]} : {states[s]} : {last[to]} {_number(table[a, s, to])}"
+    yield ""
+    for a, s in np.argwhere(model.rewards).tolist():
+        yield f"R: {actions[a]} : {states[s]} : * : * {_number(model.rewards[a, s])}"
