@@ -1,0 +1,177 @@
+"""What an attack concludes about who writes to whom."""
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from netsim.errors import InputError
+from netsim.files import PathLike
+from netsim.solvers.rounds import tally
+from netsim.solvers.score import Score, Truth, score
+from netsim.trace.observed import Observed
+
+if TYPE_CHECKING:
+    from netsim.arrays import Bools
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """Tables of senders by receivers, and how they were made.
+
+    `profiles` is the chance that a real message of the sender goes to the receiver. `evidence` is
+    higher where a relationship is more likely, and `linked` is the method's verdict. A method
+    may add standard `errors`, a 95% interval from `low` to `high`, and the probability that each
+    pair is `related`.
+
+    `unsure` names the senders of whom the data says too little. Their profiles hold the `blind`
+    guess, which is each receiver's share of all deliveries, and their errors are NaN.
+    """
+
+    profiles: pd.DataFrame
+    evidence: pd.DataFrame
+    linked: pd.DataFrame
+    unsure: pd.Index
+    blind: "pd.Series[float]"
+    errors: pd.DataFrame | None = None
+    low: pd.DataFrame | None = None
+    high: pd.DataFrame | None = None
+    related: pd.DataFrame | None = None
+    method: str = ""
+    why: str = ""
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        observed: Observed,
+        profiles: ArrayLike,
+        *,
+        evidence: ArrayLike | None = None,
+        linked: ArrayLike | None = None,
+        errors: ArrayLike | None = None,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        related: ArrayLike | None = None,
+        unsure: ArrayLike | None = None,
+        diagnostics: dict[str, Any] | None = None,
+    ) -> Self:
+        """Name the rows and columns of an attack's results.
+
+        Each table is a DataFrame labelled with user names, in which a pair left out is 0, or an
+        array in the order of `observed.sent.names` by `observed.delivered.names`. `unsure` is a
+        mask over senders; those whose profile is not finite are added to it. `evidence` defaults
+        to the profiles, and `linked` to shares above twice the blind guess, or above one half.
+        """
+        senders = observed.sent.names.rename("sender")
+        receivers = observed.delivered.names.rename("receiver")
+        blind = tally(observed.delivered) / max(observed.delivered.count, 1)
+
+        def table(values: ArrayLike, kind: type = float) -> pd.DataFrame:
+            array = _aligned(values, senders, receivers).astype(kind, copy=False)
+            return pd.DataFrame(array, senders, receivers, copy=False)
+
+        shares = table(profiles)
+        marked: Bools = ~np.isfinite(shares.to_numpy()).all(axis=1)
+        if unsure is not None:
+            marked |= np.asarray(unsure, bool)
+
+        def marking(values: ArrayLike, filler: ArrayLike) -> pd.DataFrame:
+            known = table(values)
+            return table(np.where(marked[:, None], filler, known)) if marked.any() else known
+
+        if linked is None:
+            linked = marking(shares, 0) > np.minimum(2 * blind, 0.5)
+        return cls(
+            profiles=marking(shares, blind),
+            evidence=marking(shares, 0) if evidence is None else table(evidence),
+            linked=table(linked, bool),
+            unsure=senders[marked],
+            blind=pd.Series(blind, receivers),
+            errors=None if errors is None else marking(errors, np.nan),
+            low=None if low is None else table(low),
+            high=None if high is None else table(high),
+            related=None if related is None else table(related),
+            diagnostics=diagnostics or {},
+        )
+
+    def score(self, run: Truth) -> Score:
+        """Compare with what really happened in `run`, beside what a blind guess scores."""
+        return score(self, run)
+
+    def pairs(self) -> pd.DataFrame:
+        """List the pairs, one a row. Those left out have probability 0 and the least evidence."""
+        evidence = self.evidence.to_numpy()
+        telling = (self.profiles.to_numpy() != 0) | (evidence > evidence.min(initial=np.inf))
+        return self._rows(*np.nonzero(telling | self.linked.to_numpy()))
+
+    def links(self, most: int | None = None) -> pd.DataFrame:
+        """List the linked pairs, or the first `most` of them, strongest evidence first."""
+        sender, receiver = np.nonzero(self.linked.to_numpy())
+        shares, evidence = (t.to_numpy()[sender, receiver] for t in (self.profiles, self.evidence))
+        best = np.lexsort((-shares, -evidence))[:most]
+        return self._rows(sender[best], receiver[best])
+
+    def _rows(self, sender: Any, receiver: Any) -> pd.DataFrame:
+        tables = {
+            "probability": self.profiles,
+            "evidence": self.evidence,
+            "linked": self.linked,
+            "error": self.errors,
+            "low": self.low,
+            "high": self.high,
+            "related": self.related,
+        }
+        senders, receivers = self.profiles.axes
+        return pd.DataFrame(
+            {
+                "sender": senders[sender],
+                "receiver": receivers[receiver],
+                **{k: t.to_numpy()[sender, receiver] for k, t in tables.items() if t is not None},
+                "unsure": senders.isin(self.unsure)[sender],
+            }
+        )
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write `pairs()`."""
+        from netsim.trace.tables import write_csv
+
+        write_csv(self.pairs(), path)
+
+    def _summary(self) -> str:
+        senders, receivers = self.profiles.shape
+        return (
+            f"Estimate by {self.method or 'an unnamed method'}: {senders:,} senders, "
+            f"{receivers:,} receivers, {self.linked.to_numpy().sum():,} linked pairs; "
+            f"too little data on {len(self.unsure):,} senders"
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        words = "".join(f"<p>{escape(text)}</p>" for text in (self._summary(), self.why) if text)
+        table = self.links(10).to_html(index=False, float_format="{:.3g}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{table}</div>'
+
+
+def _aligned(values: ArrayLike, senders: pd.Index, receivers: pd.Index) -> Any:
+    if isinstance(values, pd.DataFrame):
+        values = values.rename(index=str, columns=str)
+        for side, given, seen in zip(("sender", "receiver"), values.axes, (senders, receivers)):  # noqa: B905
+            if len(strangers := given.difference(seen)):
+                raise InputError(
+                    f"the attack's table names the {side} {strangers[0]!r}, who was not observed; "
+                    "rows are senders and columns are receivers"
+                )
+        values = values.reindex(index=senders, columns=receivers, fill_value=0)
+    array = np.asarray(values)
+    if array.shape != (len(senders), len(receivers)):
+        raise InputError(
+            f"an attack must give a table of {len(senders)} senders by {len(receivers)} "
+            f"receivers, not {type(values).__name__} of shape {array.shape}"
+        )
+    return array

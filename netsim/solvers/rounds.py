@@ -1,0 +1,162 @@
+"""An observation as sparse counts per round, with the law that carries sends to later rounds.
+
+Only rounds in which something was seen get a row, so the cost follows messages, not time.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from netsim.arrays import Floats, Ints
+from netsim.solvers.clocks import Clock, clock_of
+from netsim.solvers.cover import CoverTable
+from netsim.trace.observed import Observed
+from netsim.trace.sightings import Sightings
+from netsim.trace.system import Flushes
+
+MESSAGES_AT_ONCE = 1 << 19
+
+_Rows = tuple[Ints, Floats, Ints]  # round, time, user
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Messages by round and user. Columns follow `observed.sent.names` or `.delivered.names`.
+
+    `rounds` numbers the rows. `real` and `loops` are the parts of `sent` expected to be real, and
+    to come back to their sender. Under a `Rounds` law, a send leaves k rounds later with the
+    law's chance F(k), and `leave` is 1. Under `Flushes` every round has a row, and each message
+    then in the pool, new or old, leaves with chance `leave`.
+    """
+
+    rounds: Ints
+    sent: csr_array
+    real: csr_array
+    loops: csr_array
+    delivered: csr_array
+    leave: Floats
+
+
+def count_rounds(observed: Observed) -> Counts:
+    """Count the whole observation. Rounds whose deliveries fall outside it are left out.
+
+    >>> from netsim.trace.system import Rounds, System
+    >>> sends = Sightings.of([0.5, 0.6, 1e6], ["ann", "ann", "bob"])
+    >>> deliveries = Sightings.of([1, 1, 1e6 + 1], ["cy", "di", "cy"])
+    >>> counts = count_rounds(Observed(sends, deliveries, System(delay=Rounds(period=1)), 0, 2e6))
+    >>> counts.rounds.tolist(), counts.sent.toarray().tolist()
+    ([0, 1000000], [[2.0, 0.0], [0.0, 1.0]])
+    """
+    parts = list(count_in_pieces(observed, clock_of(observed)))
+
+    def stacked(field: str) -> csr_array:
+        whole = csr_array(vstack([getattr(part, field) for part in parts], format="csr"))
+        whole.sum_duplicates()
+        return whole
+
+    return Counts(
+        np.concatenate([part.rounds for part in parts]),
+        *(stacked(field) for field in ("sent", "real", "loops", "delivered")),
+        leave=np.concatenate([part.leave for part in parts]),
+    )
+
+
+def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
+    """Count consecutive runs of whole rounds. Each message is an entry of its own in its row."""
+    cover, law = CoverTable.of(observed), observed.system.delay
+    pool = _Pool(observed, law, clock, cover) if isinstance(law, Flushes) else None
+    senders, receivers = len(observed.sent.names), len(observed.delivered.names)
+    sends = _numbered(observed.sent, clock.of_sends, clock)
+    deliveries = _numbered(observed.delivered, lambda times, _: clock.of_deliveries(times), clock)
+    for (sent_in, times, sender), (delivered_in, _, receiver) in _in_step(sends, deliveries):
+        rounds = np.union1d(_distinct(sent_in), _distinct(delivered_in))
+        sent = _by_round(rounds, sent_in, sender, senders)
+        delivered = _by_round(rounds, delivered_in, receiver, receivers)
+        real, loops = sent, csr_array(sent.shape)
+        if observed.system.cover:
+            stretch = cover.stretch(times)
+            real = _weighted(sent, cover.real[stretch, sender])
+            if cover.loop.any():
+                loops = _weighted(sent, cover.loop[stretch, sender])
+        leave = np.ones(len(rounds))
+        if pool:
+            entered = real.sum(axis=1) + loops.sum(axis=1)
+            leave = pool.leave(rounds, entered, np.diff(delivered.indptr))
+        yield Counts(rounds, sent, real, loops, delivered, leave)
+
+
+class _Pool:
+    """Follows the size of a pool from firing to firing (Oya and others 2014, section 7)."""
+
+    def __init__(self, observed: Observed, law: Flushes, clock: Clock, cover: CoverTable) -> None:
+        self._system, self._law, self._clock, self._cover = observed.system, law, clock, cover
+        self._kept = 0.0
+
+    def leave(self, rounds: Ints, entered: Floats, delivered: Ints) -> Floats:
+        """Give the share of the pool that left at each of the next firings."""
+        system, begins = self._system, self._clock.begins
+        dummies = self._cover.mix_dummies(begins(rounds), begins(rounds + 1))
+        left = (delivered / (system.seen_deliveries * system.arrival) - dummies).clip(0)
+        if self._law.keeps is not None:
+            kept = np.full(len(rounds), float(self._law.keeps))
+        else:
+            balance = self._kept + np.cumsum(entered / system.seen_sends - left)
+            kept = balance - np.minimum.accumulate(balance.clip(max=0))
+            self._kept = kept[-1] if len(kept) else self._kept
+        return np.divide(left, left + kept, out=np.ones(len(rounds)), where=kept > 0)
+
+
+def _numbered(
+    sightings: Sightings, rounds_of: Callable[[Floats, int], Ints], clock: Clock
+) -> Iterator[_Rows]:
+    earlier = 0
+    for all_times, all_users in sightings.pieces():
+        for at in range(0, len(all_times), MESSAGES_AT_ONCE):
+            times, users = (column[at : at + MESSAGES_AT_ONCE] for column in (all_times, all_users))
+            rounds = rounds_of(times, earlier)
+            earlier += len(times)
+            in_view = slice(*np.searchsorted(rounds, [clock.first, clock.stop]))
+            if len(rounds[in_view]):
+                yield rounds[in_view], times[in_view], users[in_view]
+
+
+def _in_step(*streams: Iterator[_Rows]) -> Iterator[list[_Rows]]:
+    """Cut several streams at the same rounds, reading ahead only on the one that lags."""
+    nothing: _Rows = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int32)
+    held = [nothing] * len(streams)
+    latest = dict.fromkeys(range(len(streams)), np.iinfo(np.int64).min)
+    while latest:
+        lagging = min(latest, key=latest.__getitem__)
+        if (rows := next(streams[lagging], None)) is None:
+            del latest[lagging]
+        else:
+            held[lagging] = tuple(map(np.concatenate, zip(held[lagging], rows, strict=True)))
+            latest[lagging] = rows[0][-1]
+        unfinished = min(latest.values(), default=np.iinfo(np.int64).max)
+        cuts = [np.searchsorted(rounds, unfinished) for rounds, _, _ in held]
+        if any(cuts) or not latest:
+            yield [(r[:n], t[:n], u[:n]) for (r, t, u), n in zip(held, cuts, strict=True)]
+            held = [(r[n:], t[n:], u[n:]) for (r, t, u), n in zip(held, cuts, strict=True)]
+
+
+def _distinct(ordered: Ints) -> Ints:
+    return ordered[np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))]
+
+
+def _by_round(rounds: Ints, round_of: Ints, users: Ints, width: int) -> csr_array:
+    starts = np.r_[np.searchsorted(round_of, rounds), len(users)].astype(np.int32)
+    return csr_array((np.ones(len(users)), users, starts), shape=(len(rounds), width))
+
+
+def _weighted(counts: csr_array, weights: Floats) -> csr_array:
+    return csr_array((weights, counts.indices.copy(), counts.indptr.copy()), shape=counts.shape)
+
+
+def tally(sightings: Sightings) -> Ints:
+    """Count each user's rows."""
+    totals = np.zeros(len(sightings.names), np.int64)
+    for _, users in sightings.pieces():
+        totals += np.bincount(users, minlength=len(totals))
+    return totals

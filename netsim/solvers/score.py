@@ -1,0 +1,116 @@
+"""How close an estimate is to the truth, beside what a blind guess achieves."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from netsim.arrays import Floats
+from netsim.errors import InputError
+
+if TYPE_CHECKING:
+    from netsim.solvers.estimate import Estimate
+
+
+class Truth(Protocol):
+    """The part of a `Run` that a score reads."""
+
+    @property
+    def pair_counts(self) -> pd.DataFrame:
+        """Real messages sent: `sender`, `receiver`, `count`."""
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """Configured traffic: `sender`, `receiver`, `rate`."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors of an estimate, each beside that of a blind guess. Lower is better.
+
+    `truth` is "configured" profiles, shares "realised" over the whole run, or "mixed" when that
+    differs by sender. `mse` is the mean squared error per probability with senders weighed
+    equally, and `weighted_mse` with senders weighed by real messages sent. Every true sender
+    counts: one who is `unsure`, or was never seen, is charged the blind guess's error.
+    `misclassified` is the share of pairs on which `linked` is wrong; a blind guess gives every
+    pair the commoner verdict.
+
+    `by_sender` has each sender's `messages`, and `error` and `blind_error` summed over receivers.
+    """
+
+    truth: str
+    senders: int
+    receivers: int
+    unsure: int
+    mse: float
+    blind_mse: float
+    weighted_mse: float
+    blind_weighted_mse: float
+    misclassified: float
+    blind_misclassified: float
+    by_sender: pd.DataFrame = field(repr=False, compare=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Give every figure, without the table."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
+
+
+def true_shares(run: Truth) -> pd.DataFrame:
+    """List the related pairs: `sender`, `receiver`, `share`, and whether that was `configured`."""
+    names = {"sender": str, "receiver": str}
+    rates = run.rates.astype(names).rename(columns={"rate": "share"}).query("share > 0")
+    counts = run.pair_counts.astype(names).rename(columns={"count": "share"}).query("share > 0")
+    counts = counts[~counts["sender"].isin(rates["sender"])]
+    pairs = pd.concat([rates.assign(configured=True), counts.assign(configured=False)])
+    pairs = pairs.groupby(["sender", "receiver", "configured"], as_index=False)[["share"]].sum()
+    shares = pairs["share"] / pairs.groupby("sender")["share"].transform("sum")
+    return pairs.assign(share=shares.astype(float))
+
+
+def score(estimate: "Estimate", run: Truth) -> Score:
+    """Score `estimate` against `run`, without building the true senders-by-receivers table."""
+    truth = true_shares(run)
+    if truth.empty:
+        raise InputError("the run has no real messages, so there is no truth to score against")
+    owner, senders = pd.factorize(truth["sender"])
+    seen_senders, seen_receivers = estimate.profiles.axes
+    row = seen_senders.get_indexer(senders)
+    column = seen_receivers.get_indexer(pd.Index(truth["receiver"]))
+    share, profiles = truth["share"].to_numpy(), estimate.profiles.to_numpy()
+
+    def squared_errors(guessed: Floats, guess_squares: Floats | float) -> Floats:
+        return (np.bincount(owner, share * (share - 2 * guessed)) + guess_squares).clip(0)
+
+    blind = np.append(estimate.blind.to_numpy(), 0)  # the last entry stands for anyone unseen
+    blind_error = squared_errors(blind[column], float(blind @ blind))
+    seen = (row[owner] >= 0) & (column >= 0)
+    at = row[owner][seen], column[seen]
+    guessed = np.zeros(len(truth))
+    guessed[seen] = profiles[at]
+    squares = np.append(np.einsum("ij,ij->i", profiles, profiles), 0)
+    error = np.where(row >= 0, squared_errors(guessed, squares[row]), blind_error)
+
+    sent = run.pair_counts.astype({"sender": str}).groupby("sender")["count"].sum()
+    messages = sent.reindex(senders, fill_value=0).to_numpy()
+    weights = messages if messages.any() else None
+    receivers = len(seen_receivers.union(pd.Index(truth["receiver"].unique())))
+    pairs = len(seen_senders.union(senders)) * receivers
+    linked = estimate.linked.to_numpy()
+    configured = truth["configured"]
+    return Score(
+        truth="configured" if configured.all() else "mixed" if configured.any() else "realised",
+        senders=len(senders),
+        receivers=receivers,
+        unsure=int(((row < 0) | senders.isin(estimate.unsure)).sum()),
+        mse=float(error.mean() / receivers),
+        blind_mse=float(blind_error.mean() / receivers),
+        weighted_mse=float(np.average(error, weights=weights) / receivers),
+        blind_weighted_mse=float(np.average(blind_error, weights=weights) / receivers),
+        misclassified=float((linked.sum() + len(truth) - 2 * linked[at].sum()) / pairs),
+        blind_misclassified=min(len(truth), pairs - len(truth)) / pairs,
+        by_sender=pd.DataFrame(
+            {"messages": messages, "error": error, "blind_error": blind_error},
+            index=senders.rename("sender"),
+        ),
+    )
