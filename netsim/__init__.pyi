@@ -1,5 +1,8 @@
 from .errors import InputError as InputError
 from .errors import NetsimError as NetsimError
+from .experiments.sweeps.api import sweep as sweep
+from .experiments.sweeps.result import Sweep as Sweep
+from .experiments.sweeps.result import load_sweep as load_sweep
 from .solvers.estimate import Estimate as Estimate
 from .solvers.methods import attack as attack
 from .solvers.methods import attack_method as attack_method

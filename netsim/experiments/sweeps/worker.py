@@ -1,0 +1,122 @@
+"""What happens in a worker: a job is opened once, then its runs are made one by one."""
+
+import dataclasses
+import pickle
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from netsim.errors import InputError, NetsimError
+from netsim.experiments.sweeps.grid import Row, cell
+
+
+class Task(NamedTuple):
+    """One run: its place in the sweep, its pickled point, and its seed if it takes one."""
+
+    number: int
+    point: bytes
+    seed: int | None
+
+
+class Outcome(NamedTuple):
+    """A run's rows, or why there are none."""
+
+    number: int
+    rows: list[Row]
+    failure: str | None = None
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """Stands for a file in a run's arguments, and becomes a path that the worker can read."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all runs share. `files` holds the inputs for workers that have no disk in common."""
+
+    function: bytes
+    fixed: bytes
+    files: dict[Path, bytes] = field(default_factory=dict)
+
+
+class Workshop:
+    """A job, ready to run in this process."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._function: Callable[..., Any] | None = None
+        self._copies: dict[Path, Path] = {}
+        if job.files:
+            self._scratch = tempfile.TemporaryDirectory(prefix="netsim-sweep-")
+        for path, content in job.files.items():
+            # The layout is kept, so that relative paths from one file to another still hold.
+            copy = self._copies[path] = Path(self._scratch.name, *path.parts[1:])
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+
+    def run(self, task: Task) -> Outcome:
+        """Make one run. Whatever goes wrong in it is its outcome, and harms no other run."""
+        try:
+            self._function = self._function or pickle.loads(self._job.function)
+            # Unpickled anew, so that a run which changes its arguments cannot reach the next.
+            arguments = pickle.loads(self._job.fixed) | pickle.loads(task.point)
+            if task.seed is not None:
+                arguments["seed"] = task.seed
+            result = self._function(**replace_files(arguments, InputFile, self._locate))
+            return Outcome(task.number, list(_rows(result)))
+        except (Exception, SystemExit) as error:
+            failure = explain(error)
+            for path, copy in self._copies.items():
+                failure = failure.replace(str(copy), str(path))
+            return Outcome(task.number, [], failure, traceback.format_exc())
+
+    def _locate(self, file: InputFile) -> Path:
+        return self._copies.get(file.path, file.path)
+
+
+def replace_files(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    """Convert each instance of `kind` in nested lists, tuples and dicts."""
+    if type(value) is dict:
+        return {key: replace_files(item, kind, convert) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(replace_files(item, kind, convert) for item in value)
+    return convert(value) if isinstance(value, kind) else value
+
+
+def explain(error: BaseException) -> str:
+    """Put an error in one line."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, NetsimError) else f"{type(error).__name__}: {text}"
+
+
+def _rows(result: Any) -> Iterator[Row]:
+    if hasattr(result, "columns"):
+        result = result.reset_index(drop=not any(result.index.names)).to_dict("records")
+    several = list(result) if isinstance(result, list | Iterator) else [result]
+    if result is None or not several:
+        raise InputError("the function returned nothing; return a number, a dict or a table")
+    for each in several:
+        if dataclasses.is_dataclass(each):
+            each = {field.name: getattr(each, field.name) for field in dataclasses.fields(each)}
+        elif hasattr(each, "_asdict"):
+            each = each._asdict()
+        named = each if isinstance(each, Mapping) or hasattr(each, "to_dict") else {"value": each}
+        yield {str(name): _scalar(name, value) for name, value in named.items()}
+
+
+def _scalar(name: Any, value: Any) -> Any:
+    if getattr(value, "ndim", None) == 0:
+        value = cell(value)
+    if value is not None and not isinstance(value, str | int | float):
+        raise InputError(
+            f"the result {name!r} is a {type(value).__name__}, and a cell holds a number or text; "
+            "return a dict of those, or a list of dicts for several rows"
+        )
+    return value
