@@ -73,6 +73,10 @@ class Column:
         self.reject(values > high, f"must be at most {high:g}")
         return values
 
+    def rates(self) -> Floats:
+        """Read the cells as rates per second, from whichever unit the heading gives."""
+        return self.numbers(low=0) / (self.time_unit() or 1)
+
     def time_unit(self) -> float | None:
         """Give the seconds in the unit that ends the heading, as in "rate (per hour)"."""
         for word in re.findall(r"[a-z]+", self.heading.lower())[-1:]:

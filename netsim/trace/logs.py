@@ -62,7 +62,7 @@ def read_rates(source: Source) -> pd.DataFrame:
     table["receiver"].reject(
         rates.duplicated().to_numpy(), "already has a rate from this sender; keep one row per pair"
     )
-    return rates.assign(rate=table["rate"].numbers(low=0) / (table["rate"].time_unit() or 1))
+    return rates.assign(rate=table["rate"].rates())
 
 
 def read_sightings(
