@@ -4,10 +4,11 @@ import dataclasses
 import threading
 import uuid
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from netsim.errors import InputError, NetsimError
 from netsim.experiments.sweeps.local import DIED
@@ -25,7 +26,7 @@ def run_on_cluster(
 ) -> Generator[Outcome]:
     """Give each task's outcome as it finishes. Dask itself moves a dead worker's runs."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client
     except ImportError:
         raise InputError("a scheduler needs Dask: pip install 'netsim[cluster]'") from None
     if (size := sum(file.stat().st_size for file in files)) > MAX_SHIPPED_BYTES:
@@ -46,31 +47,48 @@ def run_on_cluster(
             # Scattering, as Dask advises for large data, would lose the job with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = client.submit(_hold, job, key=name)
-        waiting, numbers, running = iter(tasks), {}, as_completed(loop=client.loop)
 
-        def top_up() -> None:
-            # Few runs are handed out at a time, so that a killed sweep leaves little running.
-            room = 2 * max(1, sum(client.nthreads().values())) - len(numbers)
-            for task in islice(waiting, max(0, room)):
-                future = client.submit(_run, shared, name, *task, key=f"{name}-{task.number}")
-                numbers[future.key] = task.number
-                running.add(future)
+        def submit(task: Task) -> Any:
+            return client.submit(_run, shared, name, *task, key=f"{name}-{uuid.uuid4().hex}")
 
         try:
-            top_up()
-            for future in running:
-                try:
-                    outcome = future.result()
-                except KilledWorker:
-                    outcome = Outcome(numbers[future.key], [], DIED)
-                del numbers[future.key]
-                yield outcome
-                top_up()
+            suspects = yield from _feed(client, submit, tasks)
+            # Dask blames every run that was queued on a dying worker, so each gets a turn alone.
+            for task in suspects:
+                if (yield from _feed(client, submit, [task])):
+                    yield Outcome(task.number, [], DIED)
         except (CancelledError, OSError, RuntimeError, ImportError) as error:
             raise NetsimError(
                 f"the cluster at {scheduler} failed ({error!r}); check that the scheduler is up "
                 "and that every worker has netsim, then start the sweep again"
             ) from error
+
+
+def _feed(
+    client: Any, submit: Callable[[Task], Any], tasks: list[Task]
+) -> Generator[Outcome, None, list[Task]]:
+    """Keep the workers busy, and return the tasks on which Dask gave up."""
+    from distributed import KilledWorker, as_completed
+
+    waiting, running, suspects = iter(tasks), {}, []
+    finishing = as_completed(loop=client.loop)
+
+    def top_up() -> None:
+        # Few runs are handed out at a time, so that a killed sweep leaves little running.
+        room = 2 * max(1, sum(client.nthreads().values())) - len(running)
+        for task in islice(waiting, max(0, room)):
+            running[future := submit(task)] = task
+            finishing.add(future)
+
+    top_up()
+    for future in finishing:
+        task = running.pop(future)
+        try:
+            yield future.result()
+        except KilledWorker:
+            suspects.append(task)
+        top_up()
+    return suspects
 
 
 def _hold(job: Job) -> Job:

@@ -36,10 +36,12 @@ class Sweep:
         self.varied = [key for key in _columns(plan.points) if key != "seed"]
         own = [name for name in ("repeat", "seed") if name in rows]
         results = [name for name in rows if name not in {*self.varied, *own, "failure"}]
-        # Text can only label a run's rows when there are several; otherwise it is a finding.
-        several = any(len(outcome.rows) > 1 for outcome in outcomes.values())
         text = [name for name in results if any(isinstance(cell, str) for cell in rows[name])]
-        labels = [name for name in results if name in plan.by or (several and name in text)]
+        labels = [
+            name
+            for name in results
+            if name in plan.by or (name in text and _tells_rows_apart(name, outcomes))
+        ]
         self.keys = [*self.varied, *labels]
         self.measures = [name for name in results if name not in labels and name not in text]
         rest = [name for name in results if name not in labels]
@@ -115,6 +117,12 @@ def load_sweep(folder: PathLike) -> Sweep:
             "start it again to resume"
         )
     return Sweep(plan, outcomes)
+
+
+def _tells_rows_apart(name: str, outcomes: dict[int, Outcome]) -> bool:
+    return any(
+        len({row[name] for row in each.rows if name in row}) > 1 for each in outcomes.values()
+    )
 
 
 def _columns(rows: list[Row]) -> list[str]:
