@@ -1,0 +1,68 @@
+"""Filters that shape a mark, and that bring it out from under its host."""
+
+import math
+
+import numpy as np
+from PIL import Image
+from scipy import fft, ndimage
+
+from netsim.watermark.ring import Plane
+
+
+def band(shape: tuple[int, ...]) -> Plane:
+    """Give the gain, at each DCT frequency, of the band that a picture's mark occupies.
+
+    It peaks at 0.17 cycles a pixel. Below that the host is loud; above, JPEG and blur erase.
+    """
+    down, across = (np.linspace(0, 0.5, n, endpoint=False, dtype=np.float32) ** 2 for n in shape)
+    squared = down[:, None] + across
+    return squared / (squared + 0.25**2) * np.exp(-np.square(squared / 0.22**2))
+
+
+def band_passed(plane: Plane) -> Plane:
+    """Keep only the mark's band."""
+    spectrum = _spectrum(plane)
+    return _plane(spectrum * band(spectrum.shape), plane.shape)
+
+
+def local_power(plane: Plane, side: int = 7) -> Plane:
+    """Give the mean square of about side x side cells around each, even in a thin plane."""
+    rows, columns = plane.shape
+    window = max(side, side**2 // columns), max(side, side**2 // rows)
+    power = ndimage.uniform_filter(np.square(plane), np.minimum(window, plane.shape).tolist())
+    return np.maximum(power, 0, out=power)
+
+
+def evidence(plane: Plane, *, banded: bool, floor: float) -> Plane:
+    """Weigh each cell by what it says of the sign embedded there.
+
+    A matched filter that discounts the frequencies, then the places, at which the host is loud.
+    `floor` is the power below which a frequency holds nothing but rounding.
+    """
+    spectrum = _spectrum(plane - plane.mean())
+    whitening = 1 / np.sqrt(local_power(spectrum, 25) + np.float32(floor))
+    first = second = whitening
+    if banded:
+        # A quiet frequency may be one that blur has emptied, so it is trusted only half way.
+        gain = band(spectrum.shape)
+        first, second = whitening * np.sqrt(gain), np.sqrt(whitening) * gain
+    residual = _plane(spectrum * first, plane.shape)
+    power = local_power(residual)
+    residual /= (power + power.mean() / 10 + 1e-20) ** 0.75
+    return _plane(_spectrum(residual) * second, plane.shape)
+
+
+def resized(plane: Plane, shape: tuple[float, ...]) -> Plane:
+    """Resample to the nearest whole shape."""
+    rows, columns = (max(1, math.floor(side + 0.5)) for side in shape)
+    image = Image.fromarray(plane).resize((columns, rows), Image.Resampling.BICUBIC, reducing_gap=2)
+    return np.asarray(image)
+
+
+def _spectrum(plane: Plane) -> Plane:
+    padding = [(0, fft.next_fast_len(side, real=True) - side) for side in plane.shape]
+    return fft.dctn(np.pad(plane, padding, "symmetric"), norm="ortho", overwrite_x=True)
+
+
+def _plane(spectrum: Plane, shape: tuple[int, ...]) -> Plane:
+    return fft.idctn(spectrum, norm="ortho", overwrite_x=True)[: shape[0], : shape[1]]

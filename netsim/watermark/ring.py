@@ -1,0 +1,82 @@
+"""Keyed rings of signs, and how a grid is laid on one.
+
+Cell (row, column) of a grid reads its sign at `start + row * STRIDE + column`. Cropping a grid
+only moves `start`, so one FFT tries every crop. Each copy carries two rings: the pilot, which all
+recipients share and which serves only to find `start`, and the recipient's own.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from netsim.arrays import Floats, Ints
+from netsim.errors import InputError
+from netsim.watermark.keys import Key
+
+Plane = NDArray[np.float32]
+
+LENGTH = 2**18
+# Near LENGTH over the golden ratio, so no grid of up to 100,000 cells, however long and thin,
+# reads a sign twice: there is no tile to average.
+STRIDE = 162_013
+
+
+def places(shape: tuple[int, ...]) -> Ints:
+    """Give each cell's place on the ring, for a start of 0."""
+    rows = np.arange(shape[0], dtype=np.int64) * STRIDE
+    return (rows[:, None] + np.arange(shape[1])) & (LENGTH - 1)
+
+
+def pattern(key: Key, recipient: str, shape: tuple[int, ...], content: bytes) -> Plane:
+    """Give the grid to embed, of variance 1.
+
+    Its start depends on the content, so averaging unlike packets does not bring it out.
+    """
+    start = int.from_bytes(key.stream("start", content, 8)) % LENGTH
+    both = _bits(key, "pilot") + _bits(key, "recipient", recipient)
+    ring = (both - np.float32(1)) * np.float32(2**0.5)
+    return np.roll(ring, -start)[places(shape)]
+
+
+def fold(grid: Plane) -> Plane:
+    """Lay weights on the ring, scaled to length 1 unless all are 0."""
+    ring = np.zeros(LENGTH, np.float32)
+    np.add.at(ring, places(grid.shape).ravel(), grid.ravel())
+    ring /= np.linalg.norm(ring) or 1
+    return ring
+
+
+class Pilot:
+    """Scores every start of a folded grid against the key's pilot."""
+
+    def __init__(self, key: Key) -> None:
+        self._spectrum = fft.rfft(_bits(key, "pilot") * np.float32(2) - 1)
+
+    def scores(self, folded: Plane) -> Plane:
+        """Give the size of the correlation at each start, in standard deviations."""
+        product = fft.rfft(folded).conj()
+        product *= self._spectrum
+        return np.abs(fft.irfft(product, overwrite_x=True))
+
+
+def recipient_scores(key: Key, recipients: Sequence[str], aligned: Plane) -> Floats:
+    """Give each recipient's largest correlation, in size, with any row of `aligned`."""
+    used = np.flatnonzero(aligned.any(axis=0))
+    weights = np.ascontiguousarray(aligned[:, used])
+    ones = np.array([weights @ _bits(key, "recipient", name).take(used) for name in recipients])
+    return np.abs(2 * ones - weights.sum(axis=1, dtype=np.float64)).max(axis=1)
+
+
+def checked_name(recipient: str) -> str:
+    """Spell a name one way, since systems differ in how they encode `Zoë`."""
+    if not isinstance(recipient, str) or not recipient.strip():
+        raise InputError("a recipient's name must be text, and not blank")
+    return unicodedata.normalize("NFC", recipient.strip())
+
+
+def _bits(key: Key, purpose: str, name: str = "") -> NDArray[np.uint8]:
+    stream = key.stream(purpose, name.encode(errors="surrogatepass"), LENGTH // 8)
+    return np.unpackbits(np.frombuffer(stream, np.uint8))
