@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from netsim.cli import watermark
 from netsim.errors import NetsimError
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(watermark.app, name="watermark")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
