@@ -1,0 +1,1 @@
+"""The least-squares disclosure attack and its variants (Oya, Troncoso and Pérez-González, 2014)."""

@@ -1,0 +1,159 @@
+"""Whose messages are expected to leave in each round: equation 31, a block of rounds at a time.
+
+Every delay law is treated as a short filter that feeds a leaking pool. Between events the pool
+only decays, so one row stands for a whole silent gap.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from netsim.arrays import Floats, Ints
+from netsim.solvers.clocks import Clock
+from netsim.trace.system import Flushes, Rounds
+
+NEGLIGIBLE = 1e-18
+CELLS_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What entered and what was delivered in some consecutive busy rounds; see `Counts`."""
+
+    rounds: Ints
+    entered: csr_array
+    delivered: csr_array
+    leave: Floats
+
+
+@dataclass(frozen=True)
+class Departures:
+    """Row r covers `spans[r]` rounds from `rounds[r]`, of which only the first has any event.
+
+    In the m-th of them, `leave[r] * tail**m * held[r]` messages are expected to leave, for each of
+    `columns`. `held[r]` is `keep[r - 1] * held[r - 1] + added[r]`; it is `added` itself, still
+    sparse, when nothing is ever kept.
+    """
+
+    rounds: Ints
+    spans: Ints
+    columns: Ints
+    added: csr_array
+    held: Floats | csr_array
+    leave: Floats
+    keep: Floats
+    tail: float
+    delivered: csr_array
+
+
+def departures(
+    pieces: Iterable[Traffic], law: Rounds | Flushes, clock: Clock, marks: Ints
+) -> Iterator[Departures]:
+    """Cover every round of `clock`, starting a new row at least at each of the rounds `marks`."""
+    taps, tail = _filter(law)
+    cursor, pool, recent = clock.first, None, None
+    for piece, stop in _with_stops(pieces, clock):
+        width = piece.entered.shape[1]
+        pool = np.zeros(width) if pool is None else pool
+        sources, entered = piece.rounds, piece.entered
+        if recent is not None and len(recent[0]):
+            sources = np.r_[recent[0], sources]
+            entered = csr_array(vstack([recent[1], entered], format="csr"))
+        anchors = np.union1d(piece.rounds, np.r_[cursor, marks[(marks > cursor) & (marks < stop)]])
+        most_rows = int(np.clip(CELLS_AT_ONCE // width, 2048, 32_768))
+        for rounds, spans in _grids(anchors, stop, len(taps), most_rows):
+            added = _spread(taps, sources, entered, rounds) + _first_row(pool, len(rounds))
+            columns, added = busy_columns(added)
+            here = slice(*np.searchsorted(piece.rounds, [rounds[0], rounds[-1] + 1]))
+            leave, keep = np.ones(len(rounds)), tail ** spans.astype(float)
+            if isinstance(law, Flushes):
+                leave[np.searchsorted(rounds, piece.rounds[here])] = piece.leave[here]
+                keep = 1 - leave
+            held: Floats | csr_array = added
+            pool = np.zeros(width)
+            if keep.any():
+                held = carry_forward(added.toarray(), np.r_[0, keep[:-1]])
+                pool[columns] = keep[-1] * held[-1]
+            delivered = _spread(np.ones(1), piece.rounds, piece.delivered, rounds)
+            yield Departures(rounds, spans, columns, added, held, leave, keep, tail, delivered)
+        still_felt = np.searchsorted(sources, stop - len(taps), "right")
+        cursor, recent = stop, (sources[still_felt:], entered[still_felt:])
+
+
+def carry_forward(rows: Floats, factors: Floats) -> Floats:
+    """Add `factors[r]` times the finished row r - 1 to each row r, in place.
+
+    Pairing neighbours halves the problem, so the loop runs in NumPy with linear work.
+
+    >>> carry_forward(np.array([[8.0], [0.0], [1.0]]), np.full(3, 0.5)).ravel().tolist()
+    [8.0, 4.0, 3.0]
+    """
+    factors = np.where(factors > NEGLIGIBLE, factors, 0)  # subnormal numbers are slow
+    if factors[1:].any():
+        odd, later_even = rows[1::2], rows[2::2]
+        odd += factors[1::2, None] * rows[:-1:2]
+        carry_forward(odd, factors[1::2] * factors[:-1:2])
+        later_even += factors[2::2, None] * odd[: len(later_even)]
+    return rows
+
+
+def busy_columns(matrix: csr_array) -> tuple[Ints, csr_array]:
+    """Drop the empty columns, if they are the majority. Gives the positions of those kept."""
+    busy = np.zeros(matrix.shape[1], bool)
+    busy[matrix.indices] = True
+    if 2 * busy.sum() > len(busy):
+        return np.arange(len(busy)), matrix
+    position = np.cumsum(busy, dtype=matrix.indices.dtype) - 1
+    parts = matrix.data, position[matrix.indices], matrix.indptr
+    return np.flatnonzero(busy), csr_array(parts, shape=(matrix.shape[0], int(busy.sum())))
+
+
+def _filter(law: Rounds | Flushes) -> tuple[Floats, float]:
+    """Give the taps which, fed to a pool that keeps `tail` a round, make the law's delays."""
+    if isinstance(law, Flushes):
+        return np.ones(1), 0.0
+    shares = np.array(law.shares)
+    return shares - law.tail * np.r_[0, shares[:-1]], law.tail
+
+
+def _with_stops(pieces: Iterable[Traffic], clock: Clock) -> Iterator[tuple[Traffic, int]]:
+    """Pair each piece with the round at which the next begins."""
+    waiting = None
+    for piece in pieces:
+        if len(piece.rounds):
+            if waiting is not None:
+                yield waiting, int(piece.rounds[0])
+            waiting = piece
+    if waiting is not None:
+        yield waiting, clock.stop
+
+
+def _grids(anchors: Ints, stop: int, reach: int, most_rows: int) -> Iterator[tuple[Ints, Ints]]:
+    """Give blocks of rounds and their spans: each anchor, and the `reach - 1` rounds after it."""
+    edges = np.append(anchors, stop)
+    lengths = np.minimum(np.diff(edges), reach)
+    starts = np.cumsum(lengths) - lengths
+    cuts = np.flatnonzero(np.diff(starts // most_rows, prepend=-1))
+    for low, high in zip(cuts, [*cuts[1:], len(anchors)], strict=True):
+        rounds = np.repeat(anchors[low:high] - starts[low:high], lengths[low:high])
+        rounds += np.arange(starts[low], starts[low] + len(rounds))
+        yield rounds, np.diff(rounds, append=edges[high])
+
+
+def _spread(taps: Floats, sources: Ints, counts: csr_array, rounds: Ints) -> csr_array:
+    """Give for each of `rounds` the sum over k of `taps[k]` times the counts k rounds before."""
+    low = np.searchsorted(sources, rounds - len(taps), "right")
+    lengths = np.searchsorted(sources, rounds, "right") - low
+    starts = np.r_[0, np.cumsum(lengths)]
+    source = np.arange(starts[-1]) + np.repeat(low - starts[:-1], lengths)
+    weights = taps[np.repeat(rounds, lengths) - sources[source]]
+    parts = weights, source.astype(np.int32), starts.astype(np.int32)
+    return csr_array(csr_array(parts, shape=(len(rounds), len(sources))) @ counts)
+
+
+def _first_row(values: Floats, rows: int) -> csr_array:
+    columns = np.flatnonzero(np.abs(values) > NEGLIGIBLE).astype(np.int32)
+    starts = np.r_[0, np.full(rows, len(columns))].astype(np.int32)
+    return csr_array((values[columns], columns, starts), shape=(rows, len(values)))

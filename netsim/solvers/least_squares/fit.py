@@ -1,0 +1,115 @@
+"""Solving the normal equations, and saying how far the solution can be trusted."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field
+from scipy import linalg, special
+
+from netsim.arrays import Bools, Floats
+from netsim.solvers.estimate import Estimate
+from netsim.solvers.least_squares.equations import Equations
+from netsim.trace.observed import Observed
+from netsim.trace.system import System
+
+MaxError = Annotated[float, Field(gt=0)]
+
+# Past this standard error, not even a share of 1 would stand three errors above zero.
+MAX_ERROR = 1 / 3
+FALSE_DISCOVERIES = 0.05
+# Senders who cannot be told apart get enormous errors instead of a singular matrix.
+RIDGE = 1e-10
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The unconstrained solution and its standard errors. `precision` is 1 / diag(gram^-1)."""
+
+    shares: Floats
+    errors: Floats
+    precision: Floats
+    diagnostics: dict[str, Any]
+
+    @classmethod
+    def of(cls, equations: Equations) -> Self:
+        """Solve. A pair's variance is its sender's entry of gram^-1 times the receiver's noise.
+
+        That noise is the receiver's mean count in the rounds where the sender's messages leave,
+        as for Poisson counts, scaled to the residuals seen. Taking it from those rounds alone
+        keeps it right when traffic comes in bursts, or by day.
+        """
+        present = (equations.energy > 1e-100) & (equations.mass > 0)
+        energy = np.where(present, equations.energy, 1)
+        mass = np.where(present, equations.mass, 1)[:, None]
+        inverse = regular_inverse(equations.gram, energy, RIDGE)
+        shares = inverse @ equations.cross
+
+        residual = (equations.squares - np.einsum("ij,ij->j", shares, equations.cross)).clip(0)
+        freedom = max(1 - present.sum() / max(equations.busy_rounds, 1), 0)
+        dispersion = (residual + 1) / (equations.received * freedom + 1)
+        variance = equations.overlap.clip(0) * dispersion
+        variance += energy[:, None] / mass  # one more message: a count of 0 is no proof
+        # Weights below 1 make the noise average out faster than their sum suggests.
+        weighing = (1 + equations.forgetting**equations.rounds) / (1 + equations.forgetting)
+        variance *= weighing * inverse.diagonal()[:, None] / mass
+        diagnostics = {"rounds": equations.rounds, "dispersion": float(np.median(dispersion))}
+        return cls(shares, np.sqrt(variance, out=variance), 1 / inverse.diagonal(), diagnostics)
+
+    def scaled(self, system: System) -> Self:
+        """Make each profile sum to 1 where the number of real messages behind it is unknown."""
+        if not scale_is_unknown(system):
+            return self
+        total = self.shares.sum(axis=1, keepdims=True)
+        spread = np.linalg.norm(self.errors, axis=1, keepdims=True)
+        total = np.maximum(total, 1e-6 * spread)
+        shares = self.shares / total
+        # The delta method for a ratio whose denominator includes its numerator.
+        variance = self.errors**2 * (1 - 2 * shares) + (shares * spread) ** 2
+        return type(self)(shares, np.sqrt(variance) / total, self.precision, self.diagnostics)
+
+    def unsure(self, max_error: float) -> Bools:
+        """Mark the senders who have a standard error above `max_error`."""
+        marked: Bools = self.errors.max(axis=1) > max_error
+        return marked
+
+    def estimate(self, observed: Observed, max_error: float) -> Estimate:
+        """Give the estimate, whose evidence is each share in standard errors."""
+        evidence, fit = self.shares / self.errors, self.scaled(observed.system)
+        return Estimate.of(
+            observed,
+            fit.shares,
+            errors=fit.errors,
+            evidence=evidence,
+            linked=discoveries(evidence),
+            unsure=fit.unsure(max_error),
+            diagnostics=self.diagnostics,
+        )
+
+
+def scale_is_unknown(system: System) -> bool:
+    """Say whether profiles must be rescaled to sum to 1. In a partial view they need not."""
+    return (system.hidden_cover or system.seen_sends < 1) and not system.partial
+
+
+def regular_inverse(gram: Floats, diagonal: Floats, weight: float) -> Floats:
+    """Invert `gram + weight * diag(diagonal)`, whatever the scales of its rows."""
+    scale = np.sqrt(diagonal)
+    balanced = gram / scale / scale[:, None]
+    balanced[np.diag_indices_from(balanced)] += weight
+    factor, _ = linalg.cho_factor(balanced.T, overwrite_a=True, check_finite=False)
+    upper = np.triu(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
+    inverse: Floats = (upper + np.triu(upper, 1).T) / scale / scale[:, None]
+    return inverse
+
+
+def discoveries(scores: Floats) -> Bools:
+    """Pick the z-scores that pass the Benjamini-Hochberg rule at `FALSE_DISCOVERIES`.
+
+    >>> discoveries(np.array([0.3, 5.0, -4.0, 1.7])).tolist()
+    [False, True, False, False]
+    """
+    best = -np.sort(-scores[scores > -special.ndtri(FALSE_DISCOVERIES)])
+    allowed = FALSE_DISCOVERIES * np.arange(1, len(best) + 1) / scores.size
+    found: Bools = scores >= best[special.ndtr(-best) <= allowed].min(initial=np.inf)
+    return found

@@ -1,0 +1,1 @@
+"""Least squares for users who answer their mail."""

@@ -1,0 +1,105 @@
+"""The running sums of a regression of deliveries on expected departures."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from netsim.arrays import Floats, Ints
+from netsim.solvers.least_squares.departures import Departures, busy_columns, carry_forward
+
+# Above this share of filled cells, a dense product beats a sparse one.
+DENSE = 0.08
+
+
+class Sums:
+    """`gram` is D'WD, `cross` is Y'WD and `squares` is the diagonal of Y'WY.
+
+    Y holds the deliveries, a row per round. D holds the `width` columns of expected departures,
+    then `extra` columns of background. W weighs a round by `forgetting` to the power of its age.
+    """
+
+    def __init__(self, width: int, extra: int, receivers: int, forgetting: float) -> None:
+        self._width, self._forgetting = width, forgetting
+        self.gram = np.zeros((width + extra, width + extra))
+        self.cross = np.zeros((receivers, width + extra))
+        self.squares = np.zeros(receivers)
+        self.busy_rounds = 0.0
+
+    def add(self, block: Departures, extras: Ints, background: Floats) -> None:
+        """Add the next block. `background` has the `extras` columns, constant within a row."""
+        forgetting, spans = self._forgetting, block.spans.astype(float)
+        ages = np.cumsum(spans[::-1])[::-1] - spans
+        if forgetting < 1:
+            fading = forgetting ** spans.sum()
+            self.gram *= fading
+            self.cross *= fading
+            self.squares *= fading
+            self.busy_rounds *= fading
+
+        def over_span(decay: float) -> Floats:
+            weights: Floats = forgetting**ages * _mixed_powers(decay, forgetting, spans)
+            return weights
+
+        first = over_span(0)
+        columns, extras = block.columns, self._width + extras
+        receivers, delivered = busy_columns(block.delivered)
+        _add(self.gram, columns, columns, _gram(block, block.leave**2 * over_span(block.tail**2)))
+        mixed = block.held.T @ ((block.leave * over_span(block.tail))[:, None] * background)
+        _add(self.gram, columns, extras, mixed)
+        _add(self.gram, extras, columns, mixed.T)
+        _add(self.gram, extras, extras, background.T @ (over_span(1)[:, None] * background))
+        leaving = _inner(_scaled(delivered, first * block.leave), block.held)
+        _add(self.cross, receivers, columns, leaving)
+        _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
+        squares = _scaled(delivered, first).data * delivered.data
+        self.squares[receivers] += np.bincount(delivered.indices, squares, len(receivers))
+        self.busy_rounds += first[np.diff(delivered.indptr) > 0].sum()
+
+
+def _gram(block: Departures, weights: Floats) -> Floats:
+    """Sum `weights[r]` times the outer product of `held[r]` with itself."""
+    if isinstance(block.held, csr_array) and not _is_dense(block.added):
+        return _inner(_scaled(block.added, weights), block.added)
+    held = _dense(block.held)
+    if _is_dense(block.added, 2):
+        rooted = np.sqrt(weights)[:, None] * held
+        return rooted.T @ rooted
+    # Each pair of messages is counted at the later one, with all the weight that is yet to come.
+    to_come = carry_forward(weights[::-1, None].copy(), block.keep[::-1] ** 2)[::-1, 0]
+    later = _scaled(block.added, to_come)
+    half = _inner(later, held) - _inner(later, block.added) / 2
+    return half + half.T
+
+
+def _inner(left: csr_array, right: Floats | csr_array) -> Floats:
+    """Give the transpose of `left` times `right`."""
+    if _is_dense(left):
+        return left.toarray().T @ _dense(right)
+    return _dense(left.T.tocsr() @ right)
+
+
+def _is_dense(matrix: csr_array, advantage: float = 1) -> bool:
+    return advantage * matrix.nnz > DENSE * matrix.shape[0] * matrix.shape[1]
+
+
+def _dense(matrix: Floats | csr_array) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _scaled(matrix: csr_array, by_row: Floats) -> csr_array:
+    data = matrix.data * np.repeat(by_row, np.diff(matrix.indptr))
+    return csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _add(total: Floats, rows: Ints, columns: Ints, part: Floats) -> None:
+    if part.size and rows[-1] == len(rows) - 1 and columns[-1] == len(columns) - 1:
+        total[: len(rows), : len(columns)] += part  # slices are many times faster
+    else:
+        total[np.ix_(rows, columns)] += part
+
+
+def _mixed_powers(a: float, b: float, lengths: Floats) -> Floats:
+    """Sum a**m * b**(n - 1 - m) over m below n, for each n in `lengths`. `b` is above 0."""
+    ratio = min(a, b) / max(a, b)
+    terms = lengths if ratio == 1 else (1 - ratio**lengths) / (1 - ratio)
+    total: Floats = max(a, b) ** (lengths - 1) * terms
+    return total
