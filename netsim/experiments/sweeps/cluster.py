@@ -70,7 +70,8 @@ def _feed(
     """Keep the workers busy, and return the tasks on which Dask gave up."""
     from distributed import KilledWorker, as_completed
 
-    waiting, running, suspects = iter(tasks), {}, []
+    waiting, suspects = iter(tasks), []
+    running: dict[Any, Task] = {}
     finishing = as_completed(loop=client.loop)
 
     def top_up() -> None:

@@ -4,7 +4,6 @@ import html
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
@@ -35,7 +34,7 @@ class Sweep:
         rows = pd.DataFrame([row for row, _ in listed])
         self.varied = [key for key in _columns(plan.points) if key != "seed"]
         own = [name for name in ("repeat", "seed") if name in rows]
-        results = [name for name in rows if name not in {*self.varied, *own, "failure"}]
+        results = [name for name in rows.columns if name not in {*self.varied, *own, "failure"}]
         text = [name for name in results if any(isinstance(cell, str) for cell in rows[name])]
         labels = [
             name
@@ -72,7 +71,7 @@ class Sweep:
         run = rows["seed" if "seed" in rows else "repeat"]
         by_group = rows[names].astype(float).groupby([group, run]).mean().groupby(level=0)
         mean, count = by_group.mean(), by_group.count()
-        margin = by_group.std() / np.sqrt(count) * stdtrit(count - 1, (1 + confidence) / 2)
+        margin = by_group.sem() * stdtrit(count.to_numpy() - 1, (1 + confidence) / 2)
         columns = {"runs": by_group.size()}
         for name in names:
             columns[name] = mean[name]

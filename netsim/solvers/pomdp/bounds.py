@@ -1,5 +1,7 @@
 """What is known of the optimal value at one step: a lower and an upper bound at every belief."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from netsim.arrays import Floats
@@ -12,12 +14,31 @@ MAX_TEETH = 256  # beliefs whose upper bound also lowers that of their neighbour
 class Budget:
     """Work left, in rough nanoseconds. It is counted, not timed, so that results repeat."""
 
-    def __init__(self, seconds: float) -> None:
-        self.left = seconds * 1e9
+    def __init__(self, seconds: float, progress: Callable[[float], None] | None = None) -> None:
+        self.left = self._total = max(seconds * 1e9, 1)
+        self._progress = progress
+
+    @property
+    def spent(self) -> float:
+        """The share that is gone."""
+        return min(1, 1 - self.left / self._total)
 
     def spend(self, *, calls: int = 0, numbers: float = 0, products: float = 0) -> None:
         """Charge for NumPy calls, elementwise operations and the terms of matrix products."""
         self.left -= 3000 * calls + numbers + 0.08 * products
+        if self._progress:
+            self._progress(self.spent)
+
+    @staticmethod
+    def of_first_step(model: POMDP) -> float:
+        """Estimate the seconds that each step takes up to the first answer."""
+        pairs = model.emissions.size * len(model.actions)
+        numbers = (
+            12 * pairs
+            + 10 * model.transitions.size
+            + 2000 * model.emissions.size / len(model.states)
+        )
+        return (numbers + 0.08 * pairs * len(model.states)) / 1e9
 
 
 def keys(rows: Floats) -> list[bytes]:
@@ -65,7 +86,8 @@ class Bounds:
             return bound
         self._budget.spend(calls=10, numbers=250 * len(beliefs) + 8 * beliefs.size)
         proven = np.array([self._proven.get(key, np.inf) for key in keys(beliefs)])
-        return np.minimum(np.minimum(bound, proven), self._sawtooth(beliefs))
+        bound = np.minimum(np.minimum(bound, proven), self._sawtooth(beliefs))
+        return bound
 
     def _sawtooth(self, beliefs: Floats) -> Floats:
         # If b = share * tooth + rest, with rest >= 0, then V(b) <= share * V(tooth) + V(rest).
@@ -99,7 +121,7 @@ class Bounds:
 
 
 def first_bounds(model: POMDP, horizon: int, budget: Budget) -> list[Bounds]:
-    """Bound steps 0 to `horizon`: below by repeating one action, above by knowing the last state."""
+    """Bound every step: below by repeating one action, above by learning each state a step late."""
     blind = informed = np.zeros_like(model.rewards)
     steps = [Bounds(blind[:1], informed[:1], budget)]
     n_states = len(model.states)
@@ -116,4 +138,5 @@ def first_bounds(model: POMDP, horizon: int, budget: Budget) -> list[Bounds]:
                 future[action] += values.max(axis=1).sum(axis=1)
         informed = model.rewards + model.discount * future
         steps.append(Bounds(blind, informed, budget))
+        budget.spend(numbers=1e9 * Budget.of_first_step(model))
     return steps[::-1]

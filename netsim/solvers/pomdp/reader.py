@@ -149,6 +149,8 @@ class _Reader:
         for word, line in words:
             if word in names:
                 raise _fault(line, f"two {kind} are called {word!r}; give each its own name")
+            if word.endswith((",", ";")):
+                raise _fault(line, f"put only spaces between names, not {word[-1]!r}")
             # A number would be both a name and a position.
             if word == "*" or (_NUMBER.fullmatch(word) and word != str(len(names))):
                 raise _fault(line, f"{kind} need one count, or names; {word[:40]!r} is not a name")
