@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -25,6 +25,7 @@ MAX_BYTES = 2**31  # of text, once unpacked: it is held in memory
 MAX_COLUMNS = 1000
 HEAD_LINES = 200  # the header, or the first row, is looked for in these
 
+_BLOCK = 2**24
 _SEPARATORS = "\t;,| "
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
 
@@ -48,6 +49,10 @@ class Text:
             table = self._parse(self.body)
         except pa.ArrowInvalid:
             table = self._parse(self._evened())
+        if b'"' in self.body and any(
+            pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py() for cells in table.columns
+        ):
+            deque(self._rows(strict=True), maxlen=0)  # an open quote would swallow rows unnoticed
         columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
         filled = pc.not_equal(columns[0], "")
         if pc.all(filled).as_py():
@@ -64,19 +69,18 @@ class Text:
     def _parse(self, body: bytes) -> Any:
         names = [str(position) for position in range(self.width)]
         quoted = b'"' in body
-        table = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        return table
 
     def _evened(self) -> bytes:
         """Write the rows again, all of one width, or name the line that has too many cells."""
         even = io.StringIO()
         writer = csv.writer(even, delimiter=self.separator, quoting=csv.QUOTE_ALL)
-        for line, cells in self._rows():
+        for line, cells in self._rows(strict=True):
             if any(cell.strip() for cell in cells[self.width :]):
                 raise InputError(
                     f"{self.path}, line {line}: {len(cells)} cells where {self.width} were "
@@ -85,9 +89,9 @@ class Text:
             writer.writerow((cells + [""] * self.width)[: self.width])
         return even.getvalue().encode() or b"\n"
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         lines = io.StringIO(self.body.decode(), newline="")
-        reader = csv.reader(lines, delimiter=self.separator)
+        reader = csv.reader(lines, delimiter=self.separator, strict=strict)
         line = self.first_line
         try:
             for cells in reader:
@@ -115,28 +119,48 @@ def read_text(path: Path, is_header: Callable[[list[str]], bool]) -> Text:
 def _find_header(
     head: list[str], is_header: Callable[[list[str]], bool]
 ) -> tuple[int, str, list[str]] | None:
+    """Find the line that names the columns. A title may use the same words, but fits no rows."""
+    rows = _filled(head)
+    found = []
     for number, line in enumerate(head):
+        if not is_header(re.split("[\t;,|]", line) + line.split()):
+            continue
+        below = next((row for at, row in rows.items() if at > number), line)
         for separator in _SEPARATORS:
-            if is_header(cells := _split(line.lstrip("#%"), separator)):
-                return number, separator, cells
-    return None
+            if not is_header(cells := _split(line.lstrip("#%"), separator)):
+                continue
+            above = (_split(row, separator) for at, row in rows.items() if at < number)
+            if any(len(row) == len(cells) and all(row) and not is_header(row) for row in above):
+                continue  # those are no title, and must not be dropped
+            fits = len(_split(below, separator)) == len(cells)
+            if fits or number in rows:
+                found.append((not fits, number not in rows, number, separator, cells))
+    return min(found)[2:] if found else None
 
 
 def _find_rows(path: Path, head: list[str]) -> tuple[int, str, None]:
-    rows = {
+    if not (rows := _filled(head)):
+        raise InputError(f"{path}: there are no rows in it")
+    for separator in _SEPARATORS:
+        widths = {number: len(_split(line, separator)) for number, line in rows.items()}
+        width, count = Counter(widths.values()).most_common(1)[0]
+        if width > 1 and count >= len(rows) / 2:
+            start = min(at for at in rows if widths[at] == width or rows[at][0] not in "#%")
+            if widths[start] != width:
+                raise InputError(
+                    f"{path}, line {start + 1}: {widths[start]} cells where the rows below have "
+                    f"{width}; if it is a title, remove it or start it with '# '"
+                )
+            return start, separator, None
+    return min(rows), ",", None
+
+
+def _filled(head: list[str]) -> dict[int, str]:
+    return {
         number: line
         for number, line in enumerate(head)
-        if line.strip(_SEPARATORS) and not _COMMENT.match(line)
+        if line.strip(_SEPARATORS + '"') and not _COMMENT.match(line)
     }
-    if not rows:
-        raise InputError(f"{path}: there are no rows in it")
-
-    def agreement(separator: str) -> float:
-        widths = Counter(len(_split(line, separator)) for line in rows.values())
-        width, count = widths.most_common(1)[0]
-        return width > 1 and count > len(rows) / 2
-
-    return min(rows), max(_SEPARATORS, key=agreement), None
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -156,7 +180,7 @@ def _tidy(body: bytes, separator: str) -> bytes:
             while padded in body:
                 body = body.replace(padded, bare)
     elif b'"' in body:
-        body = body.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
+        body = re.sub(f'([{separator}]) +"(?!")'.encode(), rb'\1"', body)
     return body
 
 
@@ -164,16 +188,17 @@ def _unpack(path: Path) -> bytes:
     """Give the file's UTF-8 text, uncompressed, without a byte-order mark, ending in a newline."""
     try:
         with _open(path) as file:
-            data = file.read(MAX_BYTES + 1)
+            blocks = iter(lambda: file.read(_BLOCK), b"")
+            data = b"".join(islice(blocks, MAX_BYTES // _BLOCK + 1))
         if len(data) > MAX_BYTES:
             raise InputError(f"{path}: over {MAX_BYTES >> 30} GB of text; save it as Parquet")
         data.decode()
     except UnicodeDecodeError:
-        data = b"\0"
+        raise InputError(f'{path}: not UTF-8 text; save it as "CSV UTF-8" or as Parquet') from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if b"\0" in data:
-        raise InputError(f'{path}: not UTF-8 text; save it as "CSV UTF-8" or as Parquet')
+        raise InputError(f'{path}: not text, as it has NUL bytes; save it as "CSV UTF-8"')
     data = data.removeprefix(b"\xef\xbb\xbf")
     return data if data.endswith(b"\n") else data + b"\n"
 

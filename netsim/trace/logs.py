@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from netsim.errors import InputError
 from netsim.trace.columns import Column
-from netsim.trace.tables import Source, Wanted, read_table
+from netsim.trace.tables import Source, Wanted, describe, read_table
 from netsim.trace.times import DATE, NUMBER, read_times
 
 _SENDER = ("from", "source", "src", "sender id", "sender name", "from id", "from node id")
@@ -22,10 +22,10 @@ _RECEIVER += ("to user", "callee", "v")
 _USER = ("name", "user id", "user name", "who", "client", "address")
 _TIME = ("timestamp", "date time", "unix time", "unix ts", "event time", "event date", "ts", "t")
 _TIME += ("seconds", "when", "created at", "date")
-_SENT = (*_TIME, "sent", "sent at", "send time", "sent time", "date sent")
+_SENT = (*_TIME, "sent", "sent at", "send time", "sent time", "date sent", "time sent")
 _DELIVERED = (*_TIME, "delivered", "delivered at", "delivery time", "received", "received at")
 
-_SAMPLE = 20_000  # rows from which the layout of a file with no header is told
+_SAMPLE = 2000  # rows from which the layout of a file with no header is told
 
 
 def read_log(
@@ -116,8 +116,7 @@ def _read_timed(
 
 def _require_rows(source: Source, column: Column) -> None:
     if not len(column):
-        label = "the table" if isinstance(source, pd.DataFrame) else source
-        raise InputError(f"{label}: there are no rows in it")
+        raise InputError(f"{describe(source)}: there are no rows in it")
 
 
 def _by_time(frame: pd.DataFrame) -> pd.DataFrame:
@@ -149,39 +148,37 @@ def _layout(found: list[Column], people: list[str]) -> list[str] | None:
         sample = {at: column for at, column in sample.items() if not column.matches("^1?$").all()}
     if len(sample) != len(people) + 1:
         return None
-    split_dates = sum(column.matches(DATE).mean() > 0.5 for column in sample.values()) > 1
-    time = None if split_dates else _time_position(sample)
+    time = _time_position({at: found[at] for at in sample})
     if time is None:
         return None
     names = dict(zip((at for at in sample if at != time), people, strict=True)) | {time: "time"}
     return [names.get(position, "") for position in range(len(found))]
 
 
-def _time_position(sample: dict[int, Column]) -> int | None:
+def _time_position(columns: dict[int, Column]) -> int | None:
+    sample = {at: _head(column, _SAMPLE) for at, column in columns.items()}
     for pattern in (DATE, NUMBER):
         fits = [at for at, column in sample.items() if column.matches(pattern).mean() > 0.5]
         if len(fits) == 1:
             return fits[0]
-    values = {at: pd.to_numeric(sample[at].names(), errors="coerce").dropna() for at in fits}
+    values = {at: pd.to_numeric(sample[at].names(allow_empty=True), errors="coerce") for at in fits}
     fractional = [at for at in fits if (values[at] % 1 > 0).any()]
     if len(fractional) == 1:
         return fractional[0]
+    large = [at for at in fits if values[at].max() > 1e8]
+    if len(large) == 1 and any(values[large[0]].between(5e8 * k, 22e8 * k).all() for k in (1, 1e3)):
+        return large[0]  # Unix times, in seconds or milliseconds
 
     # Senders also receive, so two columns of people share their values, and times share none.
-    people = {
-        at
-        for pair in combinations(fits, 2)
-        if max(values[a].isin(values[b]).mean() for a, b in (pair, pair[::-1])) > 0.5
-        for at in pair
-    }
-    others = [at for at in fits if at not in people]
-    unix = [at for at in others if values[at].between(5e8, 2.2e9).all()]
-    if len(unix) == 1 and all(values[at].median() < 1e8 for at in fits if at not in unix):
-        return unix[0]
+    def shared(one: int, other: int) -> bool:
+        known = _head(columns[other], 25 * _SAMPLE).text().unique()
+        return bool(np.mean(pc.is_in(sample[one].text(), known)) > 0.5)
+
+    people = {at for pair in permutations(fits, 2) if shared(*pair) for at in pair}
+    if len(others := [at for at in fits if at not in people]) != 1:
+        return None
+    time = others[0]
     variety = {at: values[at].nunique() for at in fits}
+    varied = all(variety[time] > 2 * variety[at] for at in people)
     ordered = [at for at in fits if variety[at] > 1 and (values[at].diff() < 0).mean() < 0.02]
-    if len(others) == 1:
-        time = others[0]
-        varied = all(variety[time] > 2 * variety[at] for at in people)
-        return time if varied or ordered == [time] else None
-    return None
+    return time if time in ordered or (varied and not ordered) else None

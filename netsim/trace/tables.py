@@ -1,6 +1,8 @@
 """Tables in and out: text files, Parquet and DataFrames become named, checked columns."""
 
+import json
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +21,8 @@ from netsim.trace.delimited import read_text
 Source = PathLike | pd.DataFrame
 Wanted = Mapping[str, Sequence[str]]
 
-# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
-_FORMULA = r"'*[-=+@\s]"
+# Without an apostrophe before it, a cell that starts so is a formula, a comment or trimmed.
+_FORMULA = r"^'*[-=+@#%\s]"
 _UNIT = r"\s*[(\[].*|([ _]per)?[ _/](m?s|secs?|(milli)?seconds?|min|minutes?|h|hours?|days?|utc)$"
 
 
@@ -46,11 +48,13 @@ def read_table(
     netsim.errors.InputError: the table, row 2: rate '2' must be at most 1
     """
     required = [name for name in wanted if name not in optional]
+    spellings = [set(map(_key, (name, *wanted[name]))) for name in required]
 
     def is_header(cells: Sequence[str]) -> bool:
-        return all(_positions(cells, name, wanted[name]) for name in required)
+        keys = {key for cell in cells for key in _keys(cell)}
+        return all(keys & words for words in spellings)
 
-    label = "the table" if isinstance(source, pd.DataFrame) else str(source)
+    label = describe(source)
     found = _load(source, label, is_header)
     if columns is not None:
         if len(columns) != len(found) or not is_header(columns):
@@ -88,18 +92,23 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     """
     header = _guarded(pa.array([str(name) for name in frame.columns], pa.string()))
     columns = [_guarded(_arrow(column)) for _, column in frame.items()]
-    texts = [cells for cells in (header, *columns) if _is_text(cells)]
+    texts = [pc.unique(cells) for cells in (header, *columns) if _is_text(cells)]
 
     def holds(pattern: str) -> bool:
-        return any(pc.any(pc.match_substring_regex(pc.unique(t), pattern)).as_py() for t in texts)
+        return any(pc.any(pc.match_substring_regex(text, pattern)).as_py() for text in texts)
 
-    quoting = "needed" if holds(r'[",;|\t\r\n#%]') else "none"
+    quoting = "needed" if holds(r'[",;|\t\r\n]') else "none"
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
     with staged(path) as draft, draft.open("wb") as file:
         if holds("[^[:ascii:]]"):
             file.write(b"\xef\xbb\xbf")  # without it, Excel reads Zoë in a legacy encoding
         for part in ([header[i : i + 1] for i in range(len(header))], columns):
             pyarrow.csv.write_csv(pa.table(part, names=header.to_pylist()), file, options)
+
+
+def describe(source: Source) -> str:
+    """Name a source in an error message."""
+    return "the table" if isinstance(source, pd.DataFrame) else str(source)
 
 
 def _load(source: Source, label: str, is_header: Callable[[list[str]], bool]) -> list[Column]:
@@ -128,8 +137,10 @@ def _load(source: Source, label: str, is_header: Callable[[list[str]], bool]) ->
 def _load_text(path: Path, is_header: Callable[[list[str]], bool]) -> list[Column]:
     text = read_text(path, is_header)
     columns = text.columns()
+    if not text.body.isascii():
+        columns = [_composed(cells) for cells in columns]
     if b"'" in text.body:
-        columns = [pc.replace_substring_regex(c, f"^'({_FORMULA})", r"\1") for c in columns]
+        columns = [pc.replace_substring_regex(c, f"^'({_FORMULA[1:]})", r"\1") for c in columns]
     header, skipped = text.header, 0
     if header is None and _starts_with_header(columns):
         header, skipped = [cells[0].as_py() for cells in columns], 1
@@ -145,23 +156,36 @@ def _load_text(path: Path, is_header: Callable[[list[str]], bool]) -> list[Colum
     ]
 
 
+def _composed(cells: Any) -> Any:
+    """Spell ë one way, although macOS may write it as two characters."""
+    coded = cells.combine_chunks().dictionary_encode()
+    words = [unicodedata.normalize("NFC", word) for word in coded.dictionary.to_pylist()]
+    return pa.array(words, pa.string()).take(coded.indices)
+
+
 def _starts_with_header(columns: list[Any]) -> bool:
-    """Tell whether the first row is all words, one of which stands above a number or a date."""
+    """Tell whether the first row is all words, none used again, one above a number or date."""
     top = [cells[:2].to_pylist() for cells in columns]
     if len(top[0]) < 2 or not all(re.match(r"[#%]?[^\W\d]", first) for first, _ in top):
         return False
-    above = [first for first, second in top if re.fullmatch(r"[-+\d][-+\d.,:/ TZe]*", second)]
-    missing = r"(?i)n/?a|nan|nat|null|none|inf|unknown"
-    return bool(above) and not any(re.fullmatch(missing, word) for word in above)
+    above = [first for first, second in top if re.fullmatch(r"[-+]?\d[-+\d.,:/ TZeAPM]*", second)]
+    missing = any(re.fullmatch(r"(?i)n/?a|nan|nat|null|none|inf", word) for word in above)
+    words = pa.array([first for first, _ in top])
+    recurs = any(pc.any(pc.is_in(cells[1:1000], words)).as_py() for cells in columns)
+    return bool(above) and not missing and not recurs
 
 
 def _positions(headings: Sequence[str], name: str, synonyms: Sequence[str]) -> list[int]:
     """Find the columns that bear a name, or else its best synonym, in any case and spacing."""
-    keys = [(_key(heading), _key(re.sub(_UNIT, "", heading.lower()))) for heading in headings]
+    keys = [_keys(heading) for heading in headings]
     for word in map(_key, (name, *synonyms)):
         if positions := [position for position, key in enumerate(keys) if word in key]:
             return positions
     return []
+
+
+def _keys(heading: str) -> tuple[str, str]:
+    return _key(heading), _key(re.sub(_UNIT, "", heading[:200].strip('" ').lower()))
 
 
 def _key(heading: str) -> str:
@@ -177,8 +201,10 @@ def _no_header(
         problem = f"no column {' or '.join(missing)} among {headings[:12]}; rename them"
     else:
         problem = f"cannot tell which column is which; add a header with {', '.join(required)}"
-    setting = f", or name all {len(found)} in order with a setting like columns = {required}"
-    return f"{label}: {problem}{setting if settable else ''}".replace("'", '"')
+    example = json.dumps(required + ["other"] * min(len(found) - len(required), 9))
+    setting = f", or name all {len(found)} in their order, as in columns = {example}"
+    settable &= len(found) >= len(required)
+    return f"{label}: {problem}{setting if settable else ''}"
 
 
 def _arrow(column: "pd.Series[Any]") -> Any:
@@ -196,4 +222,6 @@ def _is_text(cells: Any) -> bool:
 
 
 def _guarded(cells: Any) -> Any:
-    return pc.replace_substring_regex(cells, f"^({_FORMULA})", r"'\1") if _is_text(cells) else cells
+    if _is_text(cells) and pc.any(pc.match_substring_regex(pc.unique(cells), _FORMULA)).as_py():
+        return pc.replace_substring_regex(cells, _FORMULA, r"'\0")
+    return cells

@@ -19,7 +19,7 @@ _UNIX_UNITS = ((1e17, 1e19, 1e9), (1e14, 1e16, 1e6), (1e11, 1e13, 1e3))
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)([0-5]\d)([0-5]\d)(Z?)$"
 _DAY_AND_MONTH = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _CLOCK = (
-    r"(?i)^(?P<day>.*?)[T ,]*(?:(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?i)^(?P<day>.*?)(?:(?:^|[T ,:]+)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?[ \x{202f}]*(?:(?P<half>[ap])\.?m\.?)?(?P<rest>.*))?$"
 )
 
@@ -60,13 +60,21 @@ def _from_numbers(column: Column) -> Floats:
             elapsed = (whole - whole.min()).astype(np.float64) if low > 0 else elapsed
     if unit := column.time_unit():
         return np.asarray(elapsed * unit if unit >= 1 else elapsed / round(1 / unit))
-    if "date" in column.heading.lower() and (2e4 < low <= high < 8e4 or 19e6 < low <= high < 21e6):
-        column.fail(0, 'looks like a day; write it as 2024-01-31, or head it "time (days)"')
+    if _looks_like_days(column, low, high):
+        column.fail(0, 'may be a day; write 2024-01-31, or head it "time (days)" or "time (s)"')
     for least, most, per_second in _UNIX_UNITS:
         if least <= high < most and low > 1e8:
             column.reject(values < least, "is in another unit than the other rows; use one unit")
             return np.asarray(elapsed / per_second)
     return np.asarray(elapsed)
+
+
+def _looks_like_days(column: Column, low: float, high: float) -> bool:
+    """Spot 20240131, and the days since 1900 that a spreadsheet saves in place of dates."""
+    serial = 32_000 < low <= high < 55_000
+    if "date" in column.heading.lower():
+        return serial or 19e6 < low <= high < 21e6
+    return serial and pa.types.is_string(column.cells.type) and column.matches("[.,]").any().item()
 
 
 def _from_dates(column: Column, dayfirst: bool | None) -> Floats:

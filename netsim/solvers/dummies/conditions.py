@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from netsim.arrays import Ints
 from netsim.clock import ticks
 from netsim.solvers.dummies.plan import Plan
 from netsim.solvers.dummies.prediction import with_dummies
@@ -67,7 +68,7 @@ def check_conditions(
     return found
 
 
-def _excess(counts: "np.ndarray", totals: "pd.Series[int]", rounds: int) -> float:
+def _excess(counts: Ints, totals: "pd.Series[int]", rounds: int) -> float:
     """Give variance over mean, less 1, of the senders' counts per round, silent rounds included."""
     squares = (counts.astype(float) ** 2).sum() - (totals.astype(float) ** 2).sum() / rounds
     return max(0.0, float(squares / totals.sum()) - 1)
