@@ -86,8 +86,8 @@ class Bounds:
             return bound
         self._budget.spend(calls=10, numbers=250 * len(beliefs) + 8 * beliefs.size)
         proven = np.array([self._proven.get(key, np.inf) for key in keys(beliefs)])
-        bound = np.minimum(np.minimum(bound, proven), self._sawtooth(beliefs))
-        return bound
+        least: Floats = np.min([bound, proven, self._sawtooth(beliefs)], axis=0)
+        return least
 
     def _sawtooth(self, beliefs: Floats) -> Floats:
         # If b = share * tooth + rest, with rest >= 0, then V(b) <= share * V(tooth) + V(rest).
