@@ -14,16 +14,30 @@ from netsim.trace.columns import Column
 from netsim.trace.tables import Source, Wanted, describe, read_table
 from netsim.trace.times import DATE, NUMBER, read_times
 
-_SENDER = ("from", "source", "src", "sender id", "sender name", "from id", "from node id")
-_SENDER += ("source id", "from address", "from user", "author", "caller", "origin", "u")
-_RECEIVER = ("recipient", "to", "target", "destination", "dst", "dest", "tgt", "receiver id")
-_RECEIVER += ("recipient id", "receiver name", "to id", "to node id", "target id", "to address")
-_RECEIVER += ("to user", "callee", "v")
-_USER = ("name", "user id", "user name", "who", "client", "address")
-_TIME = ("timestamp", "date time", "unix time", "unix ts", "event time", "event date", "ts", "t")
-_TIME += ("seconds", "when", "created at", "date")
+_SENDER = (
+    *("from", "source", "src", "sender id", "sender name", "from id", "from node id"),
+    *("source id", "from address", "from user", "author", "caller", "origin", "u"),
+)
+_RECEIVER = (
+    *("recipient", "to", "target", "destination", "dst", "dest", "tgt"),
+    *(
+        "receiver id",
+        "recipient id",
+        "receiver name",
+        "to id",
+        "to node id",
+        "target id",
+        "to address",
+    ),
+    *("to user", "callee", "v"),
+)
+_TIME = (
+    *("timestamp", "date time", "unix time", "unix ts", "event time", "event date", "ts"),
+    *("t", "seconds", "when", "created at", "date"),
+)
 _SENT = (*_TIME, "sent", "sent at", "send time", "sent time", "date sent", "time sent")
 _DELIVERED = (*_TIME, "delivered", "delivered at", "delivery time", "received", "received at")
+_USER = ("name", "user id", "user name", "who", "client", "address")
 
 _SAMPLE = 2000  # rows from which the layout of a file with no header is told
 

@@ -104,14 +104,14 @@ def _from_dates(column: Column, dayfirst: bool | None) -> Floats:
 
 
 def _midnights(column: Column, days: pa.Array, dayfirst: bool | None) -> Ints:
-    codes, spellings = pd.factorize(pd.array(days, dtype="str"))
+    codes, spellings = pd.Series(days, dtype="str").factorize()
     rows = np.unique(codes, return_index=True)[1].tolist()
     if dayfirst is None:
         dayfirst = _day_comes_first(column, dict(zip(rows, spellings, strict=True)))
     stamps = [_midnight(column, *day, dayfirst) for day in zip(rows, spellings, strict=True)]
     zoned = np.array([stamp.tz is not None for stamp in stamps])[codes]
     column.reject(zoned != zoned[0], "cannot be compared with the first: give all a zone, or none")
-    return np.array([round(stamp.timestamp()) for stamp in stamps])[codes]
+    return np.take([round(stamp.timestamp()) for stamp in stamps], codes)
 
 
 def _midnight(column: Column, row: int, day: str, dayfirst: bool) -> pd.Timestamp:

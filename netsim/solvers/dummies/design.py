@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
@@ -98,7 +99,7 @@ def _planner(
         raise InputError(f"sender_share must be from 0 to 1, not {sender_share}")
     traffic.require_messages()
     weights = read_weights(source, traffic)
-    sent, received = traffic.senders.to_numpy(), traffic.receivers.to_numpy()
+    sent, received = np.asarray(traffic.senders), np.asarray(traffic.receivers)
     if goal == "uniform":
         if len(weights.pairs):
             raise InputError("a uniform plan cannot favour relationships; choose another goal")

@@ -59,7 +59,7 @@ def lift(
         short = np.flatnonzero(cost >= spent)
         rows.append((sparse.diags_array(slope) @ levels - costs)[short])
         limits.append((slope * point - cost)[short])
-        found = linprog(
+        found = linprog(  # type: ignore[call-overload]  # the stubs omit sparse matrices
             -least.toarray()[0],
             sparse.vstack(rows),
             np.concatenate(limits),
@@ -100,4 +100,4 @@ class _Side:
     def _levels(self, logs: Floats) -> Floats:
         every = np.full(len(self.basin.rates), logs[0])
         every[self.chosen] = logs[1:]
-        return np.exp(every)
+        return np.asarray(np.exp(every))

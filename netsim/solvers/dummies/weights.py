@@ -11,7 +11,7 @@ from netsim.solvers.dummies.traffic import Traffic
 from netsim.trace.tables import Source, read_table
 
 MAX_WEIGHT = 1e6
-MAX_RELATIONSHIPS = 2000  # they are settled by linear programmes, which take seconds at this size
+MAX_RELATIONSHIPS = 500  # they are settled by linear programmes, which take seconds at this size
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read_weights(source: Source | None, traffic: Traffic) -> Weights:
             strangers = (positions < 0) & (names != "").to_numpy()
             table[side].reject(strangers, f"is not a {side} of any real message; check the name")
     named = pairs >= 0
-    table["weight"].reject(~named.any(axis=1), "needs a sender, a receiver or both")
+    table["weight"].reject(~(named[:, 0] | named[:, 1]), "needs a sender, a receiver or both")
     table["weight"].reject(pd.DataFrame(pairs).duplicated().to_numpy(), "repeats an earlier row")
 
     both = named.all(axis=1)
