@@ -14,30 +14,17 @@ from netsim.trace.columns import Column
 from netsim.trace.tables import Source, Wanted, describe, read_table
 from netsim.trace.times import DATE, NUMBER, read_times
 
-_SENDER = (
-    *("from", "source", "src", "sender id", "sender name", "from id", "from node id"),
-    *("source id", "from address", "from user", "author", "caller", "origin", "u"),
+_ENDINGS = ("", "id", "node id", "name", "user", "address")
+_FROM = ("sender", "from", "source", "src", "author", "caller", "origin", "u")
+_TO = ("receiver", "recipient", "to", "target", "destination", "dst", "dest", "tgt", "callee", "v")
+_SENDER, _RECEIVER, _USER = (
+    [f"{word} {ending}" for word in words for ending in _ENDINGS]
+    for words in (_FROM, _TO, ("user", "name", "who", "client", "address"))
 )
-_RECEIVER = (
-    *("recipient", "to", "target", "destination", "dst", "dest", "tgt"),
-    *(
-        "receiver id",
-        "recipient id",
-        "receiver name",
-        "to id",
-        "to node id",
-        "target id",
-        "to address",
-    ),
-    *("to user", "callee", "v"),
-)
-_TIME = (
-    *("timestamp", "date time", "unix time", "unix ts", "event time", "event date", "ts"),
-    *("t", "seconds", "when", "created at", "date"),
-)
-_SENT = (*_TIME, "sent", "sent at", "send time", "sent time", "date sent", "time sent")
-_DELIVERED = (*_TIME, "delivered", "delivered at", "delivery time", "received", "received at")
-_USER = ("name", "user id", "user name", "who", "client", "address")
+_TIME = ("timestamp", "date time", "unix time", "unix ts", "event time", "event date", "created at")
+_VAGUE_TIME = ("ts", "t", "seconds", "when", "date")
+_SENT = (*_TIME, *_VAGUE_TIME, "sent", "sent at", "send time", "date sent", "time sent")
+_DELIVERED = (*_TIME, *_VAGUE_TIME, "delivered", "delivered at", "delivery time", "received")
 
 _SAMPLE = 2000  # rows from which the layout of a file with no header is told
 
@@ -98,10 +85,8 @@ def read_sightings(
        time user
     0  60.0   bo
     """
-    first = _read_timed(sends, {"user": ("sender", *_SENDER, *_USER)}, _SENT, columns)
-    second = _read_timed(
-        deliveries, {"user": ("receiver", *_RECEIVER, *_USER)}, _DELIVERED, columns
-    )
+    first = _read_timed(sends, {"user": _SENDER + _USER}, _SENT, columns)
+    second = _read_timed(deliveries, {"user": _RECEIVER + _USER}, _DELIVERED, columns)
     times = read_times(_stacked(first["time"], second["time"]), dayfirst)
     sent, delivered = np.split(times, [len(first["time"])])
     return (
