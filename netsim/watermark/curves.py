@@ -24,7 +24,7 @@ TAMPERINGS: Mapping[str, Sequence[float]] = {
     "rescale": (0.5, 0.35, 0.3, 0.25, 0.2),
     "crop": (0.25, 0.5, 0.75, 0.9, 0.95, 0.98),
     "average": (2, 4, 8, 16),
-    "estimate": (0.5, 1, 1.5, 2, 2.5, 3, 4),
+    "estimate": (1, 1.25, 1.5, 1.75, 2, 2.5, 4),
 }
 
 

@@ -47,7 +47,7 @@ def detect(
     the key and the name. Data never marked for that name is independent of s, whatever else it
     holds, so among n names p = n k `tail`(z) is valid for any data and any search.
 
-    `quick` allows for cropping only, and skips the search for a turned or resized picture.
+    `quick` allows for cropping only, and skips the search for a turned, tilted or resized picture.
 
     >>> from netsim.watermark import embed
     >>> key, readings = Key("an example"), np.sin(np.arange(5000) / 50)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from netsim.errors import InputError
-from netsim.watermark import carriers, columns, pictures, ring, texture
+from netsim.watermark import carriers, columns, filters, pictures, ring, texture
 from netsim.watermark.carriers import Carrier
 from netsim.watermark.detection import LEVEL, detect
 from netsim.watermark.keys import Key
@@ -49,20 +49,26 @@ def embed_for(store: Store, data: Carrier, key: Key, recipient: str, psnr: float
     name, data = ring.checked_name(recipient), carriers.checked(data)
     if not MIN_PSNR <= psnr <= MAX_PSNR:
         raise InputError(f"psnr must be from {MIN_PSNR} to {MAX_PSNR} dB, not {psnr}")
+    if (marked := _detectable(data, key, name, psnr, store)) is not None:
+        return marked
+    lower = (value for value in (psnr - 6, psnr - 12, psnr - 18) if value >= MIN_PSNR)
+    enough = next((v for v in lower if _detectable(data, key, name, v, store) is not None), None)
+    raise InputError(
+        f"a mark at {psnr:g} dB could not be detected here: the data is too small, too noisy or "
+        "has too few distinct values; mark a larger or richer piece"
+        + (f", or allow a stronger mark with psnr {enough:g}" if enough else "")
+    )
+
+
+def _detectable(data: Carrier, key: Key, name: str, psnr: float, store: Store) -> Carrier | None:
     marked: Carrier
     stored: Carrier
     if isinstance(data, Image.Image):
         marked, stored = _marked_picture(data, key, name, psnr, store)
-        cause = "too small, too transparent or of too few colours"
     else:
         marked = stored = columns.marked(data, key, name, psnr)
-        cause = "too small, too noisy or of too few distinct values"
-    if not detect(stored, key, name, quick=True).found(LEVEL / NAMES_TO_STAND_OUT_FROM):
-        raise InputError(
-            f"a mark at {psnr:g} dB could not be detected in this data, which is {cause}; "
-            "mark a larger piece, or allow a stronger mark with a lower psnr"
-        )
-    return marked
+    found = detect(stored, key, name, quick=True).found(LEVEL / NAMES_TO_STAND_OUT_FROM)
+    return marked if found else None
 
 
 def _marked_picture(
@@ -75,6 +81,7 @@ def _marked_picture(
     brighten, error_of = pictures.brightener(image), error_from(image)
     grain = _grain(image, key, recipient)
     best, low, high, gain = None, 0.0, 12 * allowed, 0.97 * allowed
+    allowed *= filters.rms(grain)
     for _ in range(12):
         marked = brighten(grain * np.float32(gain))
         stored = store(marked)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from netsim.errors import InputError
 from netsim.files import PathLike, staged
@@ -46,7 +46,7 @@ def embed_file(
     content = io.BytesIO()
     if _is_array(source):
         with _naming(source):
-            np.save(content, embed(_read(source), key, recipient, psnr=psnr))
+            np.save(content, embed(np.asarray(_read(source)), key, recipient, psnr=psnr))
     else:
         form = Image.registered_extensions().get(target.suffix.lower(), "")
         if form not in _FORMATS:
@@ -102,7 +102,7 @@ def _read(path: Path, *, whole: bool = False) -> Carrier:
         raise
     except Image.DecompressionBombError:
         raise InputError(f"over {pictures.MAX_PIXELS:,} pixels; scale it down") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"not a {_KINDS} file; convert it to one") from None
     except Exception as error:  # decoders raise errors of every kind for a damaged file
         cause = getattr(error, "strerror", None) or f"damaged or unsupported ({error})"
@@ -122,9 +122,9 @@ def _check_whole(image: ImageFile.ImageFile) -> None:
 
 
 def _encoded(image: Image.Image, form: str) -> io.BytesIO:
-    content = io.BytesIO()
+    content, kept = io.BytesIO(), {str(name): value for name, value in image.info.items()}
     try:
-        image.save(content, form, pnginfo=_colour_chunks(image), **image.info, **_FORMATS[form])
+        image.save(content, form, pnginfo=_colour_chunks(image), **kept, **_FORMATS[form])
     except (OSError, ValueError, TypeError, struct.error) as error:
         raise InputError(f"{form} cannot hold it ({error}); write PNG or TIFF") from None
     return content
@@ -135,7 +135,7 @@ def _colour_chunks(image: Image.Image) -> PngImagePlugin.PngInfo:
     chunks = PngImagePlugin.PngInfo()
     for name, chunk in (("gamma", b"gAMA"), ("chromaticity", b"cHRM")):
         if name in image.info:
-            chunks.add(chunk, np.rint(np.multiply(image.info[name], 1e5)).astype(">u4").tobytes())
+            chunks.add(chunk, np.rint(np.ravel(image.info[name]) * 1e5).astype(">u4").tobytes())
     if "srgb" in image.info:
         chunks.add(b"sRGB", bytes([image.info["srgb"]]))
     return chunks

@@ -16,7 +16,8 @@ def band(shape: tuple[int, ...]) -> Plane:
     """
     down, across = (np.linspace(0, 0.5, n, endpoint=False, dtype=np.float32) ** 2 for n in shape)
     squared = down[:, None] + across
-    return squared / (squared + 0.25**2) * np.exp(-np.square(squared / 0.22**2))
+    gain: Plane = squared / (squared + 0.25**2) * np.exp(-np.square(squared / 0.22**2))
+    return gain
 
 
 def band_passed(plane: Plane) -> Plane:
@@ -31,6 +32,11 @@ def local_power(plane: Plane, side: int = 7) -> Plane:
     window = max(side, side**2 // columns), max(side, side**2 // rows)
     power = ndimage.uniform_filter(np.square(plane), np.minimum(window, plane.shape).tolist())
     return np.maximum(power, 0, out=power)
+
+
+def rms(plane: Plane) -> float:
+    """Give the root mean square."""
+    return math.sqrt(np.square(plane).mean())
 
 
 def evidence(plane: Plane, *, banded: bool, floor: float) -> Plane:
@@ -65,4 +71,5 @@ def _spectrum(plane: Plane) -> Plane:
 
 
 def _plane(spectrum: Plane, shape: tuple[int, ...]) -> Plane:
-    return fft.idctn(spectrum, norm="ortho", overwrite_x=True)[: shape[0], : shape[1]]
+    padded = np.asarray(fft.idctn(spectrum, norm="ortho", overwrite_x=True), np.float32)
+    return padded[: shape[0], : shape[1]]

@@ -66,13 +66,18 @@ def turned(image: Image.Image, exif_orientation: int, *, undo: bool = False) -> 
     return image if which == 1 else image.transpose(_UPRIGHT[which])
 
 
+def rgba(image: Image.Image) -> Image.Image:
+    """Convert a copy, since Pillow writes the transparency into the palette of what it converts."""
+    return image.copy().convert("RGBA")
+
+
 def opacity(image: Image.Image) -> Array | None:
     """Give each pixel's alpha from 0 to 255, if the picture has transparency."""
     if not image.has_transparency_data:
         return None
     if image.mode in _DEEP:
-        return (np.asarray(image) != image.info["transparency"]) * np.uint8(255)
-    return np.asarray(image.convert("RGBA").getchannel("A"))
+        return np.where(np.asarray(image) == image.info["transparency"], 0, 255).astype(np.uint8)
+    return np.asarray(rgba(image).getchannel("A"))
 
 
 def colours(image: Image.Image) -> list[Array]:
@@ -81,7 +86,7 @@ def colours(image: Image.Image) -> list[Array]:
         raise InputError(f"colour mode {image.mode} cannot be marked; convert it to grey or RGB")
     if image.mode in _DEEP:
         return [np.asarray(image)]
-    bands = (image.convert("RGBA") if image.mode == "P" else image).split()
+    bands = (rgba(image) if image.mode == "P" else image).split()
     return [np.asarray(band) for band in bands[: _COLOUR_BANDS[image.mode]]]
 
 
@@ -110,16 +115,16 @@ def brightness(image: Image.Image) -> Plane:
     elif image.mode == "LAB":
         plane = np.asarray(image.getchannel("L"), np.float32)
     else:
-        plain = image if image.mode in ("L", "RGB") else image.convert("RGBA")
+        plain = image if image.mode in ("L", "RGB") else rgba(image)
         plane = np.asarray(plain.convert("F"))
     alpha = opacity(image)
-    return plane if alpha is None else (plane - 128) * (alpha / np.float32(255)) + 128
+    return plane if alpha is None else ((plane - 128) * alpha / 255 + 128).astype(np.float32)
 
 
 def brightener(image: Image.Image) -> Callable[[Plane], Image.Image]:
     """Give a function that adds to each pixel's brightness, in a copy of the same mode."""
     paint = _palette_painter(image) if image.mode == "P" else _sample_painter(image)
-    info = {name: image.info[name] for name in _KEPT_INFO if name in image.info}
+    info = {name: value for name, value in image.info.items() if name in _KEPT_INFO}
     exif = Image.Exif()
     exif.update({tag: value for tag, value in image.getexif().items() if tag in _KEPT_EXIF})
     if exif:
@@ -127,7 +132,7 @@ def brightener(image: Image.Image) -> Callable[[Plane], Image.Image]:
 
     def brighten(change: Plane) -> Image.Image:
         copy = paint(change)
-        copy.info = {**info}
+        copy.info = info.copy()
         return copy
 
     return brighten
@@ -160,7 +165,7 @@ def _palette_painter(image: Image.Image) -> Callable[[Plane], Image.Image]:
     used = np.flatnonzero(image.histogram()).astype(np.uint8)
     swatch = image.crop((0, 0, len(used), 1))
     swatch.frombytes(used.tobytes())
-    palette = np.asarray(swatch.convert("RGBA"), np.float32)[0]
+    palette = np.asarray(rgba(swatch), np.float32)[0]
     apart = palette[None] - palette[:, None]
     distance = np.where(apart[..., 3] == 0, np.square(apart).sum(axis=-1), np.inf)
     lighter = apart.sum(axis=-1)

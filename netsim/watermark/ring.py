@@ -19,9 +19,9 @@ from netsim.watermark.keys import Key
 Plane = NDArray[np.float32]
 
 LENGTH = 2**18
-# Near LENGTH over the golden ratio, so no grid of up to 100,000 cells, however long and thin,
-# reads a sign twice: there is no tile to average.
-STRIDE = 162_013
+# The best odd stride: no grid of up to 79,000 cells, however long and thin, reads a sign twice,
+# and one that fills the ring reads none more than a few times. There is no tile to average.
+STRIDE = 56_739
 
 
 def places(shape: tuple[int, ...]) -> Ints:
@@ -43,8 +43,7 @@ def pattern(key: Key, recipient: str, shape: tuple[int, ...], content: bytes) ->
 
 def fold(grid: Plane) -> Plane:
     """Lay weights on the ring, scaled to length 1 unless all are 0."""
-    ring = np.zeros(LENGTH, np.float32)
-    np.add.at(ring, places(grid.shape).ravel(), grid.ravel())
+    ring = np.bincount(places(grid.shape).ravel(), grid.ravel(), LENGTH).astype(np.float32)
     ring /= np.linalg.norm(ring) or 1
     return ring
 
@@ -67,7 +66,8 @@ def recipient_scores(key: Key, recipients: Sequence[str], aligned: Plane) -> Flo
     used = np.flatnonzero(aligned.any(axis=0))
     weights = np.ascontiguousarray(aligned[:, used])
     ones = np.array([weights @ _bits(key, "recipient", name).take(used) for name in recipients])
-    return np.abs(2 * ones - weights.sum(axis=1, dtype=np.float64)).max(axis=1)
+    scores: Floats = np.abs(2 * ones - weights.sum(axis=1, dtype=np.float64)).max(axis=1)
+    return scores
 
 
 def checked_name(recipient: str) -> str:

@@ -13,7 +13,7 @@ from netsim.watermark.ring import Plane
 from netsim.watermark.texture import Suspect, View
 
 ALIGNMENTS = 4  # the best few are kept: a weak pilot may not come first
-DECISIVE = 6.5  # chance gives this pilot score in under 1 in 100 of the longest searches
+DECISIVE = 9  # with a pilot this strong, the recipient's own signs stand out too
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Search:
                 self._views(suspect, views)
         if quick or self.settled:
             return
-        for view in suspect.resized():
+        for view in suspect.tilted() + suspect.resized():
             if not self.settled:
                 self._views(suspect, [view])
         if likeliest := self.best[0].view:

@@ -71,7 +71,7 @@ def tamper(
         case "average":
             if (count := round(strength)) > len(copies):
                 raise InputError(f"averaging {count} copies needs {count - 1} in `others`")
-            result = np.mean(copies[:count], axis=0, dtype=np.float32)
+            result = np.stack(copies[:count]).mean(axis=0)
         case "estimate":
             guess = strength * np.mean([_estimated_mark(copy) for copy in copies], axis=0)
             result = (samples.T - guess.T).T
@@ -93,7 +93,7 @@ def plain(picture: Carrier) -> Array:
     image = pictures.turned(image, pictures.orientation(image))
     if Image.getmodebase(image.mode) == "L":
         return np.rint(pictures.brightness(image)).astype(np.uint8)
-    return np.asarray(image.convert("RGBA").convert("RGB"))
+    return np.asarray(pictures.rgba(image).convert("RGB"))
 
 
 def _estimated_mark(samples: Array) -> Plane:

@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from PIL import Image
 
 from netsim.arrays import Ints
 from netsim.watermark import filters, ring
 from netsim.watermark.keys import Key
 from netsim.watermark.ring import Plane
 
-FEWEST_CELLS = 100**2  # in the smallest original whose resized copies are searched for
+MOST_TILT = 5  # degrees
+FEWEST_CELLS = 50  # a side, in the smallest original whose resized copies are searched for
 
 
 def cell_size(shape: tuple[int, ...]) -> int:
@@ -26,15 +28,18 @@ def cell_size(shape: tuple[int, ...]) -> int:
 
 
 def grain(brightness: Plane, key: Key, recipient: str) -> Plane:
-    """Give the change in brightness, of mean square 1, and strongest where the picture is busy."""
-    host = two_pixels_a_cell(brightness, cell_size(brightness.shape))
+    """Give the change in brightness, of mean square at most 1, strongest where there is detail."""
+    cell = cell_size(brightness.shape)
+    host = two_pixels_a_cell(brightness, cell)
     mark = np.zeros_like(host)
     # A cell sits on the centre, the one point that resizing by an unknown factor leaves in place.
     cells = mark[host.shape[0] // 2 % 2 :: 2, host.shape[1] // 2 % 2 :: 2]
     cells[:] = ring.pattern(key, recipient, cells.shape, host.tobytes())
-    busy = np.minimum(filters.local_power(filters.band_passed(host)) + 0.1, 25)
-    mark = filters.resized(filters.band_passed(mark) * busy**0.2, brightness.shape)
-    return mark / (np.sqrt(np.square(mark).mean()) or 1)
+    masking = np.minimum(_detail(host) + 0.1, 25) ** 0.25
+    mark = filters.resized(filters.band_passed(mark) * masking, brightness.shape)
+    # Large cells show more on a smooth picture, and JPEG spares them, so there they can be fainter.
+    share = 1 if cell == 2 else min(filters.rms(masking) / 1.5, 1)
+    return mark * (share / (filters.rms(mark) or 1))
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class View:
     cell: float
     turn: int = 0  # bits: upside down, mirrored, transposed
     phase: tuple[int, int] = (0, 0)  # in half cells
+    tilt: float = 0  # in degrees
+    busy: bool = False  # heed only the busier half of the picture
 
     def phases(self) -> list["View"]:
         """Give the four ways in which a crop may have cut through the cells."""
@@ -55,12 +62,18 @@ class Suspect:
 
     def __init__(self, brightness: Plane) -> None:
         self._brightness = brightness
-        self._evidence: dict[float, Plane] = {}
+        self._evidence: dict[tuple[float, bool], Plane] = {}
         self._cell = cell_size(brightness.shape)
+        self._side = math.sqrt(brightness.size)
 
     def cropped(self) -> list[list[View]]:
-        """Give views of a picture at its own scale, perhaps cut from one with larger cells."""
-        return [View(self._cell * factor).phases() for factor in (1, 2, 4)]
+        """Give views of a picture at its own scale, perhaps cut from one with larger cells.
+
+        Where a picture is smooth its mark can be estimated, and reversed just enough to cancel
+        the rest. Where it is busy it cannot, so the busier half is also tried alone.
+        """
+        views = [View(self._cell * factor) for factor in (1, 2, 4)]
+        return [view.phases() for view in [*views, replace(views[0], busy=True)]]
 
     def turned(self) -> list[list[View]]:
         """Give views of a picture that was mirrored or turned by right angles."""
@@ -68,24 +81,31 @@ class Suspect:
 
     def resized(self) -> list[View]:
         """Give a view for each size that the original may have had, in steps of 3 cells a side."""
-        side = math.sqrt(self._brightness.size)
-        most = min(math.sqrt(ring.LENGTH), 1.25 * side)  # beyond that, the band was cut off
-        return [View(side / cells) for cells in np.arange(math.sqrt(FEWEST_CELLS), most + 2, 3)]
+        most = min(math.sqrt(ring.LENGTH), 1.25 * self._side)  # beyond that, the band was cut off
+        return [View(self._side / cells) for cells in range(FEWEST_CELLS, int(most) + 2, 3)]
+
+    def tilted(self) -> list[View]:
+        """Give views of a picture that was straightened a little, in steps of half a degree."""
+        return [View(self._cell, tilt=n / 2) for n in range(-2 * MOST_TILT, 2 * MOST_TILT + 1) if n]
 
     def near(self, view: View) -> list[View]:
-        """Give the views between `view` and its neighbours in `resized`."""
-        side = math.sqrt(self._brightness.size)
-        sizes = [side / (side / view.cell + step) for step in (-2, -1, 0, 1, 2)]
-        return [phase for size in sizes for phase in View(size).phases()]
+        """Give the views between `view` and its neighbours in `resized` or `tilted`."""
+        cells = self._side / view.cell
+        if view.tilt:
+            close = [replace(view, tilt=view.tilt + step / 6) for step in (-1, 0, 1)]
+        else:
+            close = [
+                replace(view, cell=view.cell * (1 + step / (cells + 3))) for step in range(-2, 3)
+            ]
+        return [phase for other in close for phase in other.phases()]
 
     def cells(self, view: View) -> Plane:
         """Give the evidence at the centre of each cell."""
         # Filtering is the costly step, and one filter serves for half an octave of cell sizes.
         filtered = 2 ** (round(2 * math.log2(view.cell)) / 2)
-        if filtered not in self._evidence:
-            plane = two_pixels_a_cell(self._brightness, filtered)
-            self._evidence[filtered] = filters.evidence(plane, banded=True, floor=0.05)
-        plane = self._evidence[filtered]
+        plane = self._filtered(filtered, busy=view.busy)
+        if view.tilt:
+            plane = np.asarray(Image.fromarray(plane).rotate(view.tilt))
         plane = plane[:: -1 if view.turn & 1 else 1, :: -1 if view.turn & 2 else 1]
         plane = plane.T if view.turn & 4 else plane
         rows, columns = (
@@ -94,13 +114,28 @@ class Suspect:
         )
         return plane[rows].take(columns, axis=1)
 
+    def _filtered(self, cell: float, *, busy: bool) -> Plane:
+        if (cell, busy) not in self._evidence:
+            plane = two_pixels_a_cell(self._brightness, cell)
+            if busy:
+                detail = _detail(plane)
+                evidence = self._filtered(cell, busy=False) * (detail >= np.median(detail))
+            else:
+                evidence = filters.evidence(plane, banded=True, floor=0.05)
+            self._evidence[cell, busy] = evidence
+        return self._evidence[cell, busy]
+
 
 def two_pixels_a_cell(brightness: Plane, cell: float) -> Plane:
     """Resample to the scale at which marks are made and sought."""
     return filters.resized(brightness, tuple(2 * side / cell for side in brightness.shape))
 
 
+def _detail(plane: Plane) -> Plane:
+    return filters.local_power(filters.band_passed(plane))
+
+
 def _centres(length: int, step: float, phase: int) -> Ints:
     reach = math.ceil(length / step / 2) + 1
-    centres = np.rint(length // 2 + (np.arange(-reach, reach) + phase / 2) * step).astype(int)
+    centres: Ints = np.rint(length // 2 + (np.arange(-reach, reach) + phase / 2) * step).astype(int)
     return centres[(centres >= 0) & (centres < length)]
