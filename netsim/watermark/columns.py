@@ -18,7 +18,8 @@ def marked(array: Array, key: Key, recipient: str, psnr: float) -> Array:
     """Mark a copy. Values that are not finite stay, and none leaves its column's range."""
     table = _table(array)
     scale, low, high = _scale(table)
-    step = ring.pattern(key, recipient, table.shape, table.tobytes()) * scale * 10 ** (-psnr / 20)
+    signs = ring.pattern(key, recipient, table.shape, table.tobytes())
+    step = signs / max(filters.rms(signs), 1) * scale * 10 ** (-psnr / 20)
     moved = np.clip(table + (step if array.dtype.kind == "f" else np.trunc(step)), low, high)
     return np.where(np.isfinite(array), moved.reshape(array.shape), array).astype(array.dtype)
 

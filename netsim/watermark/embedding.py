@@ -76,8 +76,6 @@ def _marked_picture(
 ) -> tuple[Image.Image, Image.Image]:
     """Search for the gain, since rounding, clipping, palettes and JPEG all bend the error."""
     allowed = pictures.peak(image) * 10 ** (-psnr / 20)
-    if not math.isfinite(allowed):
-        raise InputError("the picture holds NaN or infinity; mark it as an array instead")
     brighten, error_of = pictures.brightener(image), error_from(image)
     grain = _grain(image, key, recipient)
     best, low, high, gain = None, 0.0, 12 * allowed, 0.97 * allowed

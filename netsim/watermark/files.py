@@ -125,7 +125,7 @@ def _encoded(image: Image.Image, form: str) -> io.BytesIO:
     content, kept = io.BytesIO(), {str(name): value for name, value in image.info.items()}
     try:
         image.save(content, form, pnginfo=_colour_chunks(image), **kept, **_FORMATS[form])
-    except (OSError, ValueError, TypeError, struct.error) as error:
+    except (OSError, ValueError, TypeError, RuntimeError, struct.error) as error:
         raise InputError(f"{form} cannot hold it ({error}); write PNG or TIFF") from None
     return content
 

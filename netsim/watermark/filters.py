@@ -67,7 +67,8 @@ def resized(plane: Plane, shape: tuple[float, ...]) -> Plane:
 
 def _spectrum(plane: Plane) -> Plane:
     padding = [(0, fft.next_fast_len(side, real=True) - side) for side in plane.shape]
-    return fft.dctn(np.pad(plane, padding, "symmetric"), norm="ortho", overwrite_x=True)
+    padded = np.pad(plane, padding, "symmetric")
+    return np.asarray(fft.dctn(padded, norm="ortho", overwrite_x=True), np.float32)
 
 
 def _plane(spectrum: Plane, shape: tuple[int, ...]) -> Plane:

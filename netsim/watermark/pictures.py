@@ -21,7 +21,7 @@ _LARGEST_PALETTE_SHIFT = 32
 
 # All other metadata is dropped: thumbnails hide in EXIF, maker notes, XMP and Photoshop blocks.
 _KEPT_INFO = ("icc_profile", "transparency", "dpi", "gamma", "chromaticity", "srgb")
-_KEPT_EXIF = (ExifTags.Base.Orientation, ExifTags.Base.Artist, ExifTags.Base.Copyright)
+_CREDITS = (ExifTags.Base.Artist, ExifTags.Base.Copyright)
 
 # For each EXIF orientation, the transposition that shows the picture upright.
 _UPRIGHT = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
@@ -57,7 +57,7 @@ def from_array(array: Array) -> Image.Image:
 def orientation(image: Image.Image) -> int:
     """Give the EXIF orientation; 1 is upright."""
     value = image.getexif().get(ExifTags.Base.Orientation)
-    return value if value in _UPRIGHT else 1
+    return value if isinstance(value, int) and value in _UPRIGHT else 1
 
 
 def turned(image: Image.Image, exif_orientation: int, *, undo: bool = False) -> Image.Image:
@@ -95,7 +95,17 @@ def peak(image: Image.Image) -> float:
     if image.mode not in _DEEP:
         return 255
     samples = np.asarray(image)
-    return float(samples.max()) - float(samples.min())
+    if not np.isfinite(samples).all():
+        raise InputError("the picture holds NaN or infinity; mark it as an array instead")
+    low, high = _span(samples)
+    return high - low
+
+
+def _span(values: Array) -> tuple[float, float]:
+    """Give the range, less outliers such as a hot pixel or a code for missing data."""
+    least, lower, upper, most = np.quantile(values, [0, 0.05, 0.95, 1], method="nearest").tolist()
+    reach = 1.5 * (upper - lower)
+    return max(least, lower - reach), min(most, upper + reach)
 
 
 def stretched(values: Array) -> Plane:
@@ -103,8 +113,8 @@ def stretched(values: Array) -> Plane:
     finite = np.isfinite(values)
     if not finite.any():
         return np.zeros(values.shape, np.float32)
-    low, high = float(values[finite].min()), float(values[finite].max())
-    shifted = np.subtract(np.where(finite, values, low), low, dtype=np.float64)
+    low, high = _span(values[finite])
+    shifted: Array = np.where(finite, values, low).astype(np.float64).clip(low, high) - low
     return (shifted / (high - low or 1) * 255).astype(np.float32)
 
 
@@ -124,9 +134,11 @@ def brightness(image: Image.Image) -> Plane:
 def brightener(image: Image.Image) -> Callable[[Plane], Image.Image]:
     """Give a function that adds to each pixel's brightness, in a copy of the same mode."""
     paint = _palette_painter(image) if image.mode == "P" else _sample_painter(image)
-    info = {name: value for name, value in image.info.items() if name in _KEPT_INFO}
-    exif = Image.Exif()
-    exif.update({tag: value for tag, value in image.getexif().items() if tag in _KEPT_EXIF})
+    info = {name: image.info[name] for name in image.info.keys() & _KEPT_INFO}
+    exif, given = Image.Exif(), image.getexif()
+    exif.update({tag: given[tag] for tag in _CREDITS if isinstance(given.get(tag), str)})
+    if orientation(image) != 1:
+        exif[ExifTags.Base.Orientation] = orientation(image)
     if exif:
         info["exif"] = exif.tobytes()
 

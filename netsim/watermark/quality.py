@@ -15,7 +15,7 @@ from netsim.watermark.carriers import Carrier
 def error_from(original: Image.Image) -> Callable[[Image.Image], float]:
     """Give a function for a copy's mean square error: overall, or where visible if that is more."""
     planes, alpha = pictures.colours(original), pictures.opacity(original)
-    precision = np.result_type(planes[0].dtype, np.float32)
+    precision = np.float32 if planes[0].dtype == np.uint8 else np.float64
 
     def error(copy: Image.Image) -> float:
         squares = np.zeros(planes[0].shape, precision)

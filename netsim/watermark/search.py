@@ -14,6 +14,7 @@ from netsim.watermark.texture import Suspect, View
 
 ALIGNMENTS = 4  # the best few are kept: a weak pilot may not come first
 DECISIVE = 9  # with a pilot this strong, the recipient's own signs stand out too
+OVERWHELMING = 30  # with this one, even a better phase is not worth seeking
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class _Search:
     def _views(self, suspect: Suspect, views: Iterable[View]) -> None:
         for view in views:
             self.consider(suspect.cells(view), view)
+            if self.best[0].score >= OVERWHELMING:
+                return
 
     def consider(self, cells: Plane, view: View | None = None) -> None:
         """Keep this grid's best starts, if they are among the best so far."""

@@ -108,6 +108,13 @@ def test_big_endian_16_bit_samples_keep_their_values(round_trip):
     assert peak_signal_noise_ratio(before, after, data_range=np.ptp(before)) >= 42
 
 
+def test_a_hot_pixel_does_not_set_the_strength(round_trip):
+    image = in_mode("I;16")
+    image.putpixel((5, 5), 65_535)
+    before, after = (np.asarray(image, int) for image in round_trip(image, "png"))
+    assert peak_signal_noise_ratio(before, after, data_range=4095) >= 39
+
+
 def test_no_unmarked_preview_rides_along(round_trip, tmp_path):
     photo().resize((40, 30)).save(preview := io.BytesIO(), "JPEG")
     exif = Image.Exif()
