@@ -95,12 +95,12 @@ def summarise(rows: pd.DataFrame, rounds: int) -> pd.DataFrame:
 def draw_by_user(axes, table: pd.DataFrame, view: str, points: dict) -> None:
     for colour, (label, point) in enumerate(points.items()):
         rows = table.loc[(*point, view)]
-        low, high = (rows["simulated"] + sign * rows["margin"] for sign in (-1, 1))
+        spread = np.exp(rows["margin"] / rows["simulated"])  # the interval of the logarithm
+        low, high = rows["simulated"] / spread, rows["simulated"] * spread
         axes.fill_between(rows.index, low, high, color=f"C{colour}", alpha=0.25, linewidth=0)
         axes.plot(rows["simulated"], ".", color=f"C{colour}", markersize=3)
         axes.plot(rows["theory"], color=f"C{colour}", linewidth=1, label=label)
     axes.set(xlabel=view, ylabel="mean squared error", yscale="log")
-    axes.set_ylim(bottom=table.loc[(*NONE, view)]["theory"].min() / 2)
     axes.legend(frameon=False)
 
 
@@ -114,7 +114,7 @@ def draw_by_share(axes, table: pd.DataFrame, goal: str, view: str, rounds: int) 
     label = {"gain": "gain in error", "least": "error of the weakest pairs"}[view]
     axes.set(xlabel="senders' share of 500 dummies", ylabel=label)
     axes.ticklabel_format(axis="y", scilimits=(-2, 2))
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="lower center")
 
 
 def draw(table: pd.DataFrame, rounds: int, repeats: int, out: Path) -> None:
@@ -146,8 +146,8 @@ def draw(table: pd.DataFrame, rounds: int, repeats: int, out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("out"))
-    parser.add_argument("--rounds", type=int, default=2500)
-    parser.add_argument("--repeats", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--jobs", type=int, help="default: all cores")
     options = parser.parse_args()
     if options.repeats < 2 or options.rounds < 500:
@@ -165,7 +165,8 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     table.to_csv(options.out / "dummy-traffic.csv")
     draw(table, options.rounds, options.repeats, options.out)
-    overall = table.query("view in ['mean', 'gain', 'least']").droplevel("user")
+    shown = "view == 'mean' or (view == 'gain' and goal == 'proportional')"
+    overall = table.query(f"{shown} or (view == 'least' and goal == 'maximin')").droplevel("user")
     overall = overall.assign(ratio=overall["simulated"] / overall["theory"])
     print(overall.to_string(float_format="{:.4g}".format))
 
