@@ -93,3 +93,20 @@ def table(frame, shape):
     """An estimate's table as an array over all numbered users."""
     rows, columns = (list(map(name, range(size))) for size in shape)
     return frame.reindex(index=rows, columns=columns, fill_value=0).to_numpy()
+
+
+def with_replies(seed, rates, profiles, end, chance, think, alpha=0.5):
+    """A binomial pool whose users answer their mail. Also gives the realised profiles."""
+    rng = np.random.default_rng(seed)
+    sent, senders = poisson(rng, rates, end)
+    receivers, generations = address(rng, profiles, senders), []
+    while len(sent):
+        delivered = binomial_pool(rng, sent, alpha)
+        generations.append((sent, senders, delivered, receivers))
+        sent = delivered + rng.exponential(think, len(sent))
+        answered = (rng.random(len(sent)) < chance) & (sent < end)
+        sent, senders, receivers = sent[answered], receivers[answered], senders[answered]
+    columns = [np.concatenate(column) for column in zip(*generations, strict=True)]
+    realised = np.zeros_like(profiles)
+    np.add.at(realised, (columns[1], columns[3]), 1)
+    return observe(*columns, end, pool_law(alpha)), realised / realised.sum(axis=1, keepdims=True)

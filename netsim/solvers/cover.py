@@ -26,8 +26,15 @@ class CoverTable:
 
     @classmethod
     def of(cls, observed: Observed) -> Self:
-        """Tabulate `observed.system.cover` for the users and the time in view."""
-        covers = [Cover(start=-np.inf), *observed.system.cover]
+        """Tabulate `observed.system.cover` for the users and the time in view.
+
+        Under hidden cover, all senders get the real share that the totals suggest.
+        """
+        system, real = observed.system, 1.0
+        if system.hidden_cover and not system.partial and observed.delivered.count:
+            noticed = system.arrival * system.seen_deliveries / system.seen_sends
+            real = min(observed.delivered.count / max(noticed * observed.sent.count, 1), 1)
+        covers = [Cover(start=-np.inf), *system.cover]
         covers = [cover for cover in covers if cover.start <= observed.start][-1:] + [
             cover for cover in covers if observed.start < cover.start < observed.end
         ]
@@ -39,7 +46,7 @@ class CoverTable:
 
         return cls(
             edges=np.array([-np.inf, *(cover.start for cover in covers[1:]), np.inf]),
-            real=table("real_share", observed.sent.names, 1.0),
+            real=table("real_share", observed.sent.names, real),
             loop=table("loop_share", observed.sent.names, 0.0),
             mix=table("mix_dummies", observed.delivered.names, 0.0),
         )
@@ -50,7 +57,7 @@ class CoverTable:
 
     def mix_dummies(self, begins: Floats, ends: Floats) -> Floats:
         """Give the number of mix dummies expected in each interval, over all receivers."""
-        if not self.mix.any():
+        if not (self.mix.any() and len(begins)):
             return np.zeros(len(begins))
         knots = self.edges.clip(begins.min(), ends.max())
         so_far = np.r_[0, np.cumsum(np.diff(knots) * self.mix.sum(axis=1))]

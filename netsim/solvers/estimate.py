@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass, field
 from html import escape
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from netsim.arrays import Bools
 from netsim.errors import InputError
 from netsim.files import PathLike
 from netsim.solvers.rounds import tally
 from netsim.solvers.score import Score, Truth, score
 from netsim.trace.observed import Observed
-
-if TYPE_CHECKING:
-    from netsim.arrays import Bools
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +139,7 @@ class Estimate:
 
         write_csv(self.pairs(), path)
 
-    def _summary(self) -> str:
+    def __str__(self) -> str:
         senders, receivers = self.profiles.shape
         return (
             f"Estimate by {self.method or 'an unnamed method'}: {senders:,} senders, "
@@ -150,10 +148,10 @@ class Estimate:
         )
 
     def __repr__(self) -> str:
-        return f"<{self._summary()}>"
+        return f"<{self}>"
 
     def _repr_html_(self) -> str:
-        words = "".join(f"<p>{escape(text)}</p>" for text in (self._summary(), self.why) if text)
+        words = "".join(f"<p>{escape(text)}</p>" for text in (str(self), self.why) if text)
         table = self.links(10).to_html(index=False, float_format="{:.3g}".format)
         return f'<div class="tex2jax_ignore mathjax_ignore">{words}{table}</div>'
 

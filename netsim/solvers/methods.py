@@ -85,7 +85,7 @@ def attack(
         )
     function = _find(method).run
     options = _checked(method, function, options)
-    _check_size(observed)
+    _check_observation(observed)
     if reason := objection(observed, method):
         fit = [name for name in method_names() if not objection(observed, name)]
         raise InputError(f"{method} does not apply: {reason}. Methods that do: {', '.join(fit)}")
@@ -130,7 +130,7 @@ def _checked(method: str, function: Callable[..., Any], given: dict[str, Any]) -
     return given | {key: getattr(values, key) for key in named}
 
 
-def _check_size(observed: Observed) -> None:
+def _check_observation(observed: Observed) -> None:
     senders, receivers = len(observed.sent.names), len(observed.delivered.names)
     if not senders or not receivers:
         missing = "deliveries" if senders else "sends"
@@ -141,3 +141,6 @@ def _check_size(observed: Observed) -> None:
             f"are {MAX_SENDERS:,} senders and {MAX_PAIRS:,} pairs. Simulate fewer users, or let "
             "the observer watch only some"
         )
+    system = observed.system
+    if not system.arrival * system.seen_sends * system.seen_deliveries:
+        raise InputError("the system says that no message both arrives and is seen at each end")

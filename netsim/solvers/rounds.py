@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, vstack
 from netsim.arrays import Floats, Ints
 from netsim.solvers.clocks import Clock, clock_of
 from netsim.solvers.cover import CoverTable
+from netsim.solvers.pool import Pool
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
 from netsim.trace.system import Flushes
@@ -66,7 +67,7 @@ def count_rounds(observed: Observed) -> Counts:
 def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
     """Count consecutive runs of whole rounds. Each message is an entry of its own in its row."""
     cover, law = CoverTable.of(observed), observed.system.delay
-    pool = _Pool(observed, law, clock, cover) if isinstance(law, Flushes) else None
+    pool = Pool(observed, law, clock, cover) if isinstance(law, Flushes) else None
     senders, receivers = len(observed.sent.names), len(observed.delivered.names)
     sends = _numbered(observed.sent, clock.of_sends, clock)
     deliveries = _numbered(observed.delivered, lambda times, _: clock.of_deliveries(times), clock)
@@ -75,7 +76,7 @@ def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
         sent = _by_round(rounds, sent_in, sender, senders)
         delivered = _by_round(rounds, delivered_in, receiver, receivers)
         real, loops = sent, csr_array(sent.shape)
-        if observed.system.cover:
+        if observed.system.cover or observed.system.hidden_cover:
             stretch = cover.stretch(times)
             real = _weighted(sent, cover.real[stretch, sender])
             if cover.loop.any():
@@ -85,27 +86,6 @@ def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
             entered = real.sum(axis=1) + loops.sum(axis=1)
             leave = pool.leave(rounds, entered, np.diff(delivered.indptr))
         yield Counts(rounds, sent, real, loops, delivered, leave)
-
-
-class _Pool:
-    """Follows the size of a pool from firing to firing (Oya and others 2014, section 7)."""
-
-    def __init__(self, observed: Observed, law: Flushes, clock: Clock, cover: CoverTable) -> None:
-        self._system, self._law, self._clock, self._cover = observed.system, law, clock, cover
-        self._kept = 0.0
-
-    def leave(self, rounds: Ints, entered: Floats, delivered: Ints) -> Floats:
-        """Give the share of the pool that left at each of the next firings."""
-        system, begins = self._system, self._clock.begins
-        dummies = self._cover.mix_dummies(begins(rounds), begins(rounds + 1))
-        left = (delivered / (system.seen_deliveries * system.arrival) - dummies).clip(0)
-        if self._law.keeps is not None:
-            kept = np.full(len(rounds), float(self._law.keeps))
-        else:
-            balance = self._kept + np.cumsum(entered / system.seen_sends - left)
-            kept = balance - np.minimum.accumulate(balance.clip(max=0))
-            self._kept = kept[-1] if len(kept) else self._kept
-        return np.divide(left, left + kept, out=np.ones(len(rounds)), where=kept > 0)
 
 
 def _numbered(

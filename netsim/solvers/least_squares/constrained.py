@@ -20,7 +20,6 @@ from netsim.trace.system import System
 MAX_STEPS = 1_000
 TOLERANCE = 1e-6
 RELAXATION = 1.7
-PULL = 2.0
 
 
 @attack_method("constrained-least-squares")
@@ -42,15 +41,14 @@ def constrained_least_squares(
     problem = equations(observed, lambda done: progress(done / 2))
     fit = Fit.of(problem)
     shares, steps = constrain(problem, fit, observed.system, lambda done: progress(0.5 + done / 2))
-    evidence = shares / fit.errors
-    linked = discoveries(fit.shares / fit.errors) & (shares > 0)
+    linked = discoveries(fit.evidence) & (shares > 0)
     if scale_is_unknown(observed.system):
         total = shares.sum(axis=1, keepdims=True)
         shares = np.divide(shares, total, out=np.full_like(shares, np.nan), where=total > 0)
     return Estimate.of(
         observed,
         shares,
-        evidence=evidence,
+        evidence=fit.evidence,
         linked=linked,
         unsure=fit.scaled(observed.system).unsure(max_error),
         diagnostics=fit.diagnostics | {"steps": steps, "converged": steps < MAX_STEPS},
@@ -65,11 +63,13 @@ def constrain(
     Gradient methods crawl here, because the traffic that all senders share makes one eigenvalue
     enormous. This one inverts the Gram matrix once, and does not mind.
     """
-    pull = PULL * np.maximum(fit.precision, 1e-3 * problem.gram.diagonal())
+    # Any positive pull gives the same answer; one near each sender's curvature gives it soonest.
+    variation = problem.energy - (1 - 1e-4) * problem.mass**2 / max(problem.rounds, 1)
+    pull = np.maximum(3 * fit.precision, variation)
     inverse = regular_inverse(problem.gram, pull, 1)
     anchor, step = inverse @ problem.cross, inverse * pull
     # Well-known senders must settle to the tolerance; for the rest it is a share of their error.
-    allowed = TOLERANCE * np.maximum(1, 100 * fit.errors.max(axis=1))
+    allowed = TOLERANCE * np.clip(100 * fit.errors.max(axis=1), 1, 100)
     point, first = _feasible(fit.shares, system), None
     shares = point.copy()
     for steps in range(1, MAX_STEPS + 1):  # noqa: B007

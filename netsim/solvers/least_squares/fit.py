@@ -1,6 +1,6 @@
 """Solving the normal equations, and saying how far the solution can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -20,14 +20,19 @@ MAX_ERROR = 1 / 3
 FALSE_DISCOVERIES = 0.05
 # Senders who cannot be told apart get enormous errors instead of a singular matrix.
 RIDGE = 1e-10
+ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The unconstrained solution and its standard errors. `precision` is 1 / diag(gram^-1)."""
+    """The unconstrained solution, its standard errors, and z-scores against a share of zero.
+
+    `precision` is 1 / diag(gram^-1).
+    """
 
     shares: Floats
     errors: Floats
+    evidence: Floats
     precision: Floats
     diagnostics: dict[str, Any]
 
@@ -41,20 +46,30 @@ class Fit:
         """
         present = (equations.energy > 1e-100) & (equations.mass > 0)
         energy = np.where(present, equations.energy, 1)
-        mass = np.where(present, equations.mass, 1)[:, None]
+        mass = np.where(present, equations.mass, 1)
         inverse = regular_inverse(equations.gram, energy, RIDGE)
         shares = inverse @ equations.cross
 
         residual = (equations.squares - np.einsum("ij,ij->j", shares, equations.cross)).clip(0)
         freedom = max(1 - present.sum() / max(equations.busy_rounds, 1), 0)
         dispersion = (residual + 1) / (equations.received * freedom + 1)
-        variance = equations.overlap.clip(0) * dispersion
-        variance += energy[:, None] / mass  # one more message: a count of 0 is no proof
         # Weights below 1 make the noise average out faster than their sum suggests.
         weighing = (1 + equations.forgetting**equations.rounds) / (1 + equations.forgetting)
-        variance *= weighing * inverse.diagonal()[:, None] / mass
+        # How far one delivery moves a share, and how many were seen in the sender's company.
+        step = weighing * inverse.diagonal() * energy / mass
+        company = equations.overlap.clip(0) / (energy * step)[:, None]
+        popularity = equations.received / max(equations.received.sum(), 1e-100)
+        errors, evidence = np.empty((2, *shares.shape))
+        for at in range(0, len(shares), ROWS_AT_ONCE):
+            rows = slice(at, at + ROWS_AT_ONCE)
+            counts, unit = company[rows], step[rows, None]
+            one_more = 1 / (unit * mass[rows, None])  # a count of 0 is no proof
+            errors[rows] = unit * np.sqrt(counts * dispersion + one_more)
+            others = (counts.sum(axis=1, keepdims=True) - 1 / unit).clip(0)
+            by_chance = np.maximum(counts - shares[rows].clip(0, 1) / unit, others * popularity)
+            evidence[rows] = _poisson_z(shares[rows] / unit, by_chance * dispersion.clip(1))
         diagnostics = {"rounds": equations.rounds, "dispersion": float(np.median(dispersion))}
-        return cls(shares, np.sqrt(variance, out=variance), 1 / inverse.diagonal(), diagnostics)
+        return cls(shares, errors, evidence, 1 / inverse.diagonal(), diagnostics)
 
     def scaled(self, system: System) -> Self:
         """Make each profile sum to 1 where the number of real messages behind it is unknown."""
@@ -66,7 +81,7 @@ class Fit:
         shares = self.shares / total
         # The delta method for a ratio whose denominator includes its numerator.
         variance = self.errors**2 * (1 - 2 * shares) + (shares * spread) ** 2
-        return type(self)(shares, np.sqrt(variance) / total, self.precision, self.diagnostics)
+        return replace(self, shares=shares, errors=np.sqrt(variance) / total)
 
     def unsure(self, max_error: float) -> Bools:
         """Mark the senders who have a standard error above `max_error`."""
@@ -74,17 +89,25 @@ class Fit:
         return marked
 
     def estimate(self, observed: Observed, max_error: float) -> Estimate:
-        """Give the estimate, whose evidence is each share in standard errors."""
-        evidence, fit = self.shares / self.errors, self.scaled(observed.system)
+        """Name the results, and mark the senders with a standard error above `max_error`."""
+        fit = self.scaled(observed.system)
         return Estimate.of(
             observed,
             fit.shares,
             errors=fit.errors,
-            evidence=evidence,
-            linked=discoveries(evidence),
+            evidence=self.evidence,
+            linked=discoveries(self.evidence),
             unsure=fit.unsure(max_error),
             diagnostics=self.diagnostics,
         )
+
+
+def _poisson_z(excess: Floats, expected: Floats) -> Floats:
+    """Give the signed root deviance of a count. Unlike excess / sd, it suits small counts too."""
+    expected = expected + 0.01
+    deviance = 2 * special.kl_div((expected + excess).clip(0), expected)
+    scores: Floats = np.copysign(np.sqrt(deviance.clip(0)), excess)
+    return scores
 
 
 def scale_is_unknown(system: System) -> bool:
