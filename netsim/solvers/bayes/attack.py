@@ -1,0 +1,119 @@
+"""Choosing how to solve the model, and for how long."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from netsim.arrays import Ints
+from netsim.errors import InputError
+from netsim.solvers.bayes.messages import TRIES, Messages, messages_of
+from netsim.solvers.bayes.normal import normal_posterior
+from netsim.solvers.bayes.posterior import Posterior
+from netsim.solvers.estimate import Estimate
+from netsim.solvers.known import Pairs, known_table
+from netsim.solvers.methods import Progress, attack_method
+from netsim.trace.observed import Observed
+
+MAX_MATCHED = 1_200_000  # messages on either side; past it only the normal solver is in reach
+MAX_NORMAL_PAIRS = 4_000_000
+MOVES = 300_000_000  # for each chain by default: about 20 s
+FEWEST_SWEEPS, MOST_SWEEPS = 40, 400
+
+# Steady traffic is as good as normal once each pair meets by chance this often. Its chains mix
+# slowly in a crowd, and then the normal solver is both better and faster.
+CHANCE_MEETINGS = 100
+CROWD = 30
+CLUMPED = 1.3
+
+
+def too_large(observed: Observed) -> str | None:
+    """Say why neither solver can take an observation, if so."""
+    pairs = len(observed.sent.names) * len(observed.delivered.names)
+    if _size(observed) > MAX_MATCHED and pairs > MAX_NORMAL_PAIRS:
+        return f"it takes up to {MAX_MATCHED:,} messages or up to {MAX_NORMAL_PAIRS:,} pairs"
+    return None
+
+
+@attack_method("bayes", refuses=too_large)
+def bayes(
+    observed: Observed,
+    *,
+    progress: Progress,
+    related: Pairs | None = None,
+    impossible: Pairs | None = None,
+    solver: Literal["auto", "matching", "normal"] = "auto",
+    sweeps: Annotated[int, Field(ge=10)] | None = None,
+    chains: Annotated[int, Field(ge=1, le=64)] = 2,
+    seed: Annotated[int, Field(ge=0)] = 0,
+) -> Estimate:
+    """Give each pair's posterior chance of being related, and a 95% interval for its share.
+
+    The `matching` solver samples which send became which delivery, in proportion to the product
+    over messages of P(delay) P(receiver | sender, all other messages). The `normal` solver suits
+    crowded rounds of steady traffic, and any number of messages. Both learn how sparse the network
+    is, who is popular and how often contacts are mutual. `related` and `impossible` list
+    (sender, receiver) pairs known beforehand. `diagnostics["converged"]` is the convergence check.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.ThresholdMix(threshold=5), seed=1)
+    >>> _ = sim.add_traffic(netsim.Population(users=10, rate=1, contacts=2))
+    >>> run = sim.run(until=100)
+    >>> netsim.attack(run.observed, "bayes").score(run).misclassified
+    0.0
+    """
+    known = known_table(observed, related, impossible)
+    matching = solver == "matching" or (solver == "auto" and _size(observed) <= MAX_MATCHED)
+    messages = messages_of(observed) if matching else None
+    if messages and solver == "auto" and not sweeps and _normal_is_better(messages):
+        messages = None
+    if messages:
+        from netsim.solvers.bayes.matching import matching_posterior
+
+        hidden = observed.system.hidden_cover or observed.system.partial
+        sweeps = sweeps or max(min(_wanted(messages), _affordable(messages)), FEWEST_SWEEPS)
+        posterior = matching_posterior(messages, known, hidden, sweeps, chains, seed, progress)
+    else:
+        posterior = _normal(observed, known, progress)
+    low, high = posterior.interval()
+    return Estimate.of(
+        observed,
+        posterior.mean,
+        evidence=posterior.evidence,
+        linked=posterior.related > 0.5,
+        related=posterior.related,
+        low=low,
+        high=high,
+        unsure=posterior.unsure,
+        diagnostics={"solver": "matching" if messages else "normal", **posterior.diagnostics},
+    )
+
+
+def _normal(observed: Observed, known: Ints, progress: Progress) -> Posterior:
+    if known.size > MAX_NORMAL_PAIRS:
+        raise InputError(
+            f"the normal solver takes up to {MAX_NORMAL_PAIRS:,} pairs, not {known.size:,}; "
+            "use solver='matching'"
+        )
+    return normal_posterior(observed, known, progress)
+
+
+def _size(observed: Observed) -> int:
+    return max(observed.sent.count, observed.delivered.count)
+
+
+def _wanted(messages: Messages) -> int:
+    return int(min(FEWEST_SWEEPS + 15 * messages.crowd, MOST_SWEEPS))
+
+
+def _affordable(messages: Messages) -> int:
+    moves = np.minimum(messages.candidates.last - messages.candidates.near, TRIES) + 2
+    return MOVES // int(moves.sum() + 1)
+
+
+def _normal_is_better(messages: Messages) -> bool:
+    pairs = messages.shape[0] * messages.shape[1]
+    meetings = len(messages.noise) * messages.crowd / pairs
+    slow = messages.crowd > CROWD or _affordable(messages) < _wanted(messages) / 2
+    normal = messages.clumping < CLUMPED and meetings > CHANCE_MEETINGS
+    return slow and normal and pairs <= MAX_NORMAL_PAIRS

@@ -1,0 +1,128 @@
+"""The sampler's inner loop. Each move depends on the counts that the one before it left."""
+
+import numpy as np
+from numba import njit
+
+from netsim.arrays import Ints
+from netsim.solvers.bayes.messages import TRIES, Candidates, Odds
+from netsim.solvers.bayes.prior import Weights
+from netsim.solvers.bayes.state import BACK, COUNT, RECENT, RECENT_BACK, WINDOW, State
+
+_STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def sweep(
+    candidates: Candidates,
+    odds: Odds,
+    weights: Weights,
+    state: State,
+    seed: np.uint64,
+    samples: Ints,
+) -> None:
+    """Offer each delivery in turn up to `TRIES` other sends, by the Metropolis rule.
+
+    A move swaps the sends of two deliveries; -1 may stand for any of the four. Evenly spaced
+    deliveries are described in `samples`, as `prior.learn` reads them.
+    """
+    sender, sent_tick, receiver, delivered_tick, first, near, last, delay, _, as_sender = candidates
+    as_receiver = candidates.as_receiver
+    real, loop, signal, noisy = odds
+    each, old, mutual, anyone, oneself, reach, appeal, repeat, reply, rest = weights
+    source, target, cells, sent, recent_out, recent_in = state
+    deliveries = len(receiver)
+
+    def add(s: int, d: int, total: int, recent: int) -> None:
+        if s >= 0:
+            i, j = sender[s], receiver[d]
+            cells[i, j, COUNT] += total
+            cells[i, j, RECENT] += recent
+            sent[i] += total
+            recent_out[i] += recent
+            if as_sender[j] != i:
+                cells[as_sender[j], as_receiver[i], BACK] += total
+                cells[as_sender[j], as_receiver[i], RECENT_BACK] += recent
+                recent_in[as_sender[j]] += recent
+
+    def weight(s: int, d: int, own: int, whole: bool) -> float:
+        """Weigh the match of s and d by all other messages; `own` of this pair's are on the move.
+
+        Unless `whole`, factors of s alone and of d alone are left out, since they would cancel.
+        """
+        i, j = sender[s], receiver[d]
+        count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
+        new = mutual if back > 0 else anyone + reach[i] * appeal[j]
+        liking = each * (count - 1) + old if count > 0 else new if back >= 0 else oneself
+        liking += repeat[i] * max(cells[i, j, RECENT] - own, 0)
+        liking += reply[i] * cells[i, j, RECENT_BACK]
+        liking = liking if count >= 0 else 1e-60
+        looping = back < 0 and loop[s] > 0
+        if whole or looping:
+            matched = target[s] >= 0
+            lately = repeat[i] * max(recent_out[i] - matched, 0) + reply[i] * recent_in[i]
+            scale = (each * max(sent[i] - matched, 0) + rest[i] + lately) / real[s]
+            liking = loop[s] * scale if looping else liking
+            liking = liking * signal[d] / scale if whole else liking
+        return float(liking * delay[min(delivered_tick[d] - sent_tick[s], len(delay) - 1)])
+
+    stride = -(-deliveries // len(samples))
+    for d in range(-WINDOW, deliveries + WINDOW + 1):
+        for change in range(-1, 2, 2):
+            edge = d + WINDOW if change > 0 else d - WINDOW - 1
+            if 0 <= edge < deliveries:
+                add(source[edge], edge, 0, change)
+        if not 0 <= d < deliveries:
+            continue
+        choices = last[d] - first[d]
+        for turn in range(min(TRIES, last[d] - near[d] + (choices > 1)) if choices > 0 else 0):
+            seed += _STEP  # a cut-down SplitMix64: a call to NumPy's generator costs a whole move
+            bits = (seed ^ (seed >> _HALF)) * _MIX
+            bits = (bits ^ (bits >> _HALF)) * _MIX
+            pick, chance = np.int64(bits >> _HALF), (np.int64(bits & _LOW) + 0.5) / 2.0**32
+            s = np.int64(source[d])
+            if noisy and pick & 7 == 1:  # only this way can an unexplained delivery take a send
+                spread = last[d] - near[d] + 1
+                e = d - spread + (pick * (2 * spread + 1) >> 32)
+                if e < 0 or e >= deliveries or source[e] == s:
+                    continue
+                t = source[e]
+                if t >= last[d]:
+                    continue
+            else:
+                lowest = near[d] if turn else first[d]
+                t = lowest + (pick * (last[d] - lowest) >> 32)
+                e = target[t]
+                if 0 <= s < lowest or s < 0 <= e:
+                    continue  # the move back could never be offered
+                if t == s:
+                    t = e = -1
+            if e >= 0 and s >= last[e]:
+                continue
+
+            same_sender = s >= 0 and t >= 0 and sender[s] == sender[t]
+            own = same_sender or (e >= 0 and receiver[d] == receiver[e])
+            whole = min(s, t, e) < 0
+            before = after = 1.0
+            for k in range(4):  # the two old matches, then the two new
+                send, delivery = t if 0 < k < 3 else s, e if k & 1 else d
+                if not whole or min(send, delivery) >= 0:
+                    factor = weight(send, delivery, own or k < 2, whole)
+                    before, after = (before * factor, after) if k < 2 else (before, after * factor)
+            if after > chance * before:
+                for k in range(4):
+                    send, delivery = t if 0 < k < 3 else s, e if k & 1 else d
+                    change = -1 if k < 2 else 1
+                    if delivery >= 0:
+                        add(send, delivery, change, change * (abs(delivery - d) <= WINDOW))
+                        source[delivery] = send
+                    if send >= 0:
+                        target[send] = delivery
+
+        if d % stride == 0:
+            s, sample = source[d], samples[d // stride]
+            i, j = sender[s], receiver[d]
+            sample[0], sample[1] = i if s >= 0 else -1, j
+            sample[2], sample[3] = recent_out[i], recent_in[i]
+            for field in range(4):
+                sample[4 + field] = cells[i, j, field]

@@ -1,0 +1,56 @@
+"""One guess at which send became which delivery, with the counts that follow from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from netsim.arrays import Ints
+from netsim.solvers.bayes.messages import Messages
+
+COUNT, BACK, RECENT, RECENT_BACK = range(4)
+WINDOW = 50  # deliveries, either way, that count as recent
+NEVER = -(2**30)
+
+
+class State(NamedTuple):
+    """`source[d]` is the send of delivery d and `target[s]` the delivery of send s, or -1.
+
+    `cells[i, j]` counts the messages from i to j, those going `BACK`, and the `RECENT` ones of
+    each. A pair known to be related starts with one message. `COUNT` is far below 0 where a pair
+    is impossible, and `BACK` where it is one user. A spare last row and column take the counts of
+    users who appear on one side only.
+    """
+
+    source: Ints
+    target: Ints
+    cells: Ints
+    sent: Ints
+    recent_out: Ints
+    recent_in: Ints
+
+
+def first_state(messages: Messages, known: Ints, noisy: bool) -> State:
+    """Match first in, first out, which explains as many deliveries as can be."""
+    given, (senders, receivers) = messages.candidates, messages.shape
+    source = _in_order(given.near if noisy else given.first, given.last)
+    matched = np.flatnonzero(source >= 0)
+    target = np.full(len(given.sender), -1, np.int32)
+    target[source[matched]] = matched
+    cells = np.zeros((senders + 1, receivers + 1, 4), np.int32)
+    i, j = given.sender[source[matched]], given.receiver[matched]
+    for row, column in ((i, j), np.nonzero(known > 0)):
+        np.add.at(cells, (row, column, COUNT), 1)
+        np.add.at(cells, (given.as_sender[column], given.as_receiver[row], BACK), 1)
+    cells[:-1, :-1, COUNT][known < 0] += NEVER
+    cells[np.arange(senders), given.as_receiver, BACK] = NEVER
+    sent = np.bincount(i, minlength=senders + 1)
+    return State(source, target, cells, sent, np.zeros_like(sent), np.zeros_like(sent))
+
+
+def _in_order(first: Ints, last: Ints) -> Ints:
+    source, waiting = [], 0
+    for low, high in zip(first.tolist(), last.tolist(), strict=True):
+        waiting = max(waiting, low)
+        source.append(waiting if waiting < high else -1)
+        waiting += waiting < high
+    return np.array(source, np.int32)

@@ -1,0 +1,45 @@
+"""The social graph that an attack recovered."""
+
+import re
+
+import networkx as nx
+
+from netsim.errors import InputError
+from netsim.files import PathLike, staged
+from netsim.solvers.classification import undirected
+from netsim.solvers.estimate import Estimate
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def to_networkx(estimate: Estimate, *, directed: bool = True) -> "nx.Graph[str]":
+    """Give a node for each user seen, and an edge for each linked pair.
+
+    Edges carry the columns of `Estimate.links`. Undirected ones carry only `evidence` and
+    `related`, since a share has a direction.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
+    >>> _ = sim.add_user("ann", netsim.Poisson({"cy": 1}))
+    >>> _ = sim.add_user("bob", netsim.Poisson({"di": 1}))
+    >>> sorted(to_networkx(netsim.attack(sim.run(until=500).observed)).edges)
+    [('ann', 'cy'), ('bob', 'di')]
+    """
+    links = (estimate if directed else undirected(estimate)).links().drop(columns="linked")
+    if not directed:
+        links = links.filter(["sender", "receiver", "evidence", "related"])
+    graph: nx.Graph[str] = nx.DiGraph() if directed else nx.Graph()
+    graph.graph["method"] = estimate.method
+    graph.add_nodes_from(estimate.profiles.index.union(estimate.profiles.columns))
+    for edge in links.to_dict("records"):
+        graph.add_edges_from([(edge.pop("sender"), edge.pop("receiver"), edge)])
+    return graph
+
+
+def write_graphml(estimate: Estimate, path: PathLike, *, directed: bool = True) -> None:
+    """Write `to_networkx(estimate)` as GraphML, which Gephi, Cytoscape and igraph read."""
+    graph = to_networkx(estimate, directed=directed)
+    for name in filter(_NOT_XML.search, graph):
+        raise InputError(f"{path}: GraphML cannot hold the control character in {name!r}; use CSV")
+    with staged(path) as draft:
+        nx.write_graphml(graph, draft, named_key_ids=True)
