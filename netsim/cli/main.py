@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from netsim.cli import watermark
+from netsim.cli import policy, watermark
 from netsim.errors import NetsimError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(policy.policy)
 app.add_typer(watermark.app, name="watermark")
 
 

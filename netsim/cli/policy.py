@@ -1,0 +1,173 @@
+"""`netsim policy`: solve a sharing model or a general POMDP."""
+
+import math
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from netsim.cli.output import Json, print_json, print_table, progress_bar
+from netsim.errors import InputError, unknown
+from netsim.files import staged
+
+if TYPE_CHECKING:
+    from netsim.solvers.sharing import Advice, Policy, Tampering
+
+_POMDP_METHODS = {"auto": "auto", "exact": "exact", "fast": "point-based"}
+_PICTURES = (".png", ".svg", ".pdf")
+_MOST_SHOWN = 32  # scenarios in the table, unless --show asks for more
+
+
+def _file(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def policy(
+    path: Annotated[Path, typer.Argument(metavar="MODEL.toml|FILE.pomdp")],
+    horizon: Annotated[
+        int | None, typer.Option(metavar="N", help="Epochs still to come, in place of the model's.")
+    ] = None,
+    history: Annotated[
+        Path | None, _file("ALARMS.csv", "Past packets: time, recipient, outcome.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help="auto, exact or fast.")] = "auto",
+    effort: Annotated[float, typer.Option(help="Scale the work allowed.")] = 1,
+    show: Annotated[
+        int | None, typer.Option(metavar="N", help="Epochs in the table and the tree.")
+    ] = None,
+    tampering: Annotated[
+        Path | None, _file("CURVE.csv", "Find the recipient's best row of detection and quality.")
+    ] = None,
+    out: Annotated[Path | None, _file("FILE.csv", "Write the table that is shown.")] = None,
+    tree: Annotated[Path | None, _file("FILE.png", "Draw the policy: PNG, SVG or PDF.")] = None,
+    export: Annotated[Path | None, _file("FILE.pomdp", "Write the model as a POMDP.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Find whom to share data with, or solve a POMDP in Cassandra's format."""
+    if method not in _POMDP_METHODS:
+        raise InputError(unknown("method", method, _POMDP_METHODS))
+    if path.suffix.lower() == ".pomdp":
+        if any([history, show, tampering, out, tree, export]):
+            raise InputError(f"{path}: a .pomdp file takes only --horizon, --method and --effort")
+        return _solve_pomdp(path, horizon, method, effort, as_json)
+    if history and (tampering or export):
+        raise InputError("--tampering and --export start from the priors; leave out --history")
+    if tree and tree.suffix.lower() not in _PICTURES:
+        raise InputError(f"{tree}: end the name in one of {', '.join(_PICTURES)}")
+    _check_targets([out, tree, export], [path, history, tampering])
+
+    from netsim.solvers import pomdp, sharing
+
+    model = sharing.load_model(path)
+    if horizon is not None:
+        model = model.replace(epochs=horizon)
+    general = sharing.to_pomdp(model) if export else None
+    choice = sharing.best_tampering(model, tampering) if tampering else None
+    with progress_bar("Solving") as progress:
+        options: dict[str, Any] = {"effort": effort, "progress": progress}
+        advice = sharing.advise(model, history, method, **options) if history else None
+        found = advice.policy if advice else sharing.solve(model, method, **options)
+    if show is None:
+        width = len(found.decide()) if model.broadcast else 1
+        show = min(4, 1 + int(math.log2(_MOST_SHOWN)) // max(width, 1))
+
+    with ExitStack() as drafts:  # no file appears unless all of them do
+        if out:
+            from netsim.trace.tables import write_csv
+
+            table = advice.partners if advice else choice.options if choice else found.table(show)
+            write_csv(table, drafts.enter_context(staged(out)))
+        if tree:
+            figure: Any = sharing.draw_tree(found, epochs=show).figure
+            figure.savefig(drafts.enter_context(staged(tree)), dpi=120)
+        if export and general:
+            pomdp.write_pomdp(general, drafts.enter_context(staged(export)))
+    if as_json:
+        return print_json(_as_object(found, advice, choice))
+    _print(found, advice, choice, show)
+    for target in filter(None, (out, tree, export)):
+        print(f"Wrote {target}")
+
+
+def _check_targets(targets: list[Path | None], inputs: list[Path | None]) -> None:
+    taken = [path.resolve() for path in inputs if path]
+    for target in filter(None, targets):
+        if target.is_dir():
+            raise InputError(f"{target} is a folder; name a file to write")
+        if target.resolve() in taken:
+            raise InputError(f"{target} is an input or another output; write somewhere else")
+        taken.append(target.resolve())
+
+
+def _solve_pomdp(
+    path: Path, horizon: int | None, method: str, effort: float, as_json: bool
+) -> None:
+    from netsim.solvers import pomdp
+
+    model = pomdp.read_pomdp(path)
+    if horizon is None:
+        raise InputError(f"{path}: a .pomdp file has no horizon; give one, as in --horizon 10")
+    chosen: Any = _POMDP_METHODS[method]
+    with progress_bar("Solving") as progress:
+        found = pomdp.solve(model, horizon, chosen, effort=5 * effort, progress=progress)
+    if as_json:
+        keys = ("value", "upper_bound", "exact", "action")
+        return print_json({key: getattr(found, key) for key in keys} | {"horizon": horizon})
+    rows = [
+        ("Steps", horizon),
+        ("Expected reward", f"{found.value:.8g}"),
+        ("Optimal", _verdict(found.exact, found.upper_bound)),
+        ("First action", found.action),
+    ]
+    print_table(["", ""], rows)
+
+
+def _verdict(exact: bool, bound: float) -> str:
+    return "yes, exact" if exact else f"not proven; no policy earns over {bound:.6g}"
+
+
+def _as_object(found: "Policy", advice: "Advice | None", choice: "Tampering | None") -> Any:
+    keys = ("value", "upper_bound", "exact", "standard_error", "method")
+    result = {key: getattr(found, key) for key in keys}
+    result |= {"horizon": found.epochs, "next": found.decide()}
+    if advice:
+        result["recipients"] = advice.partners.to_dict("records")
+    if choice:
+        best = None if choice.best is None else choice.best.to_dict()
+        result["tampering"] = {"best": best, "options": choice.options.to_dict("records")}
+    return result
+
+
+def _print(found: "Policy", advice: "Advice | None", choice: "Tampering | None", show: int) -> None:
+    error = f" ± {found.standard_error:.2g} (simulated)" if found.standard_error else ""
+    scenarios = None if advice or choice else found.table(show)
+    rows = [
+        ("Epochs to come", found.epochs),
+        ("Expected reward", f"{found.value:.{5 if error else 8}g}{error}"),
+        ("Optimal", _verdict(found.exact, found.upper_bound)),
+        ("Share next with", ", ".join(found.decide()) or "nobody"),
+    ]
+    print_table(["", ""], rows)
+    if advice:
+        header = ["recipient", "alarms", "pending", "leak rate (95%)", "decision", "alarms to stop"]
+        print_table(header, map(_advice_row, advice.partners.to_dict("records")))
+    if choice:
+        paying = choice.options[choice.options["payoff"] > 0]
+        best = paying.sort_values(["payoff", "detection"], ascending=[False, True]).head(8)
+        title = "The recipient's best choices" if len(best) else "No choice gets it a packet"
+        print_table(list(best.columns), best.itertuples(index=False), title)
+    if scenarios is not None and len(scenarios.columns) > 1:
+        print_table(list(scenarios.columns), scenarios.itertuples(index=False))
+
+
+def _advice_row(row: dict[Any, Any]) -> list[Any]:
+    needed = row["alarms_to_stop"]
+    return [
+        row["recipient"],
+        f"{row['alarms']} of {row['alarms'] + row['quiet']}",
+        row["pending"],
+        "{leak_rate:.2f} ({low:.2f}-{high:.2f})".format(**row),
+        row["decision"],
+        int(needed) if math.isfinite(needed) else "none would",
+    ]

@@ -1,0 +1,175 @@
+"""A sharing episode, read back from a run's logs: outcomes, beliefs and the next decision."""
+
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from netsim.agents.sharing import outcome
+from netsim.clock import ticks
+from netsim.errors import InputError, unknown
+from netsim.solvers.sharing import Advice, SharingModel, advise
+from netsim.solvers.sharing.partner import Share
+from netsim.trace.run import Run
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_DRAWN = 10  # recipients; those with the most packets are drawn
+
+
+class Episode:
+    """What one sharing sender did and learnt in a run, saved or not.
+
+    `model` is the sender's, `period` an epoch's length, and `expected` its policy's value when
+    alarms are instant. `epochs` counts those that began before the run ended.
+
+    >>> import netsim
+    >>> model = SharingModel(epochs=10, reward=2, leak_reward=-4, detection=1, false_alarm=0,
+    ...                      recipients=[{"names": ["ann", "bo"], "levels": 2}])
+    >>> cast = {"ann": netsim.Recipient(leak_rate=1), "bo": netsim.Recipient(leak_rate=0)}
+    >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
+    >>> sim.add_traffic(netsim.Sharing(model, period=60, recipients=cast))
+    >>> episode = Episode(sim.run(until=600))
+    >>> episode.reward, episode.advice(epoch=1).next
+    (14.0, ['bo'])
+    """
+
+    def __init__(self, run: Run, sender: str | None = None) -> None:
+        if "sharing" not in run.logs:
+            raise InputError("this run has no sharing sender; add one with netsim.Sharing")
+        senders = run.logs["sharing"].set_index("user")
+        if sender is None and len(senders) > 1:
+            raise InputError(f"say which sharing sender: {', '.join(senders.index)}")
+        self.sender = str(senders.index[0]) if sender is None else sender
+        if self.sender not in senders.index:
+            raise InputError(unknown("sharing sender", self.sender, senders.index))
+        facts = senders.to_dict("index")[self.sender]
+        self.model = SharingModel(**json.loads(facts["model"]))
+        self.patience, self.period = int(facts["patience"]), float(self.model.period or 0)
+        self.expected = np.nan if facts["value"] is None else float(facts["value"])
+        begun = int(ticks(np.nextafter([run.until], 0), self.period)[0]) + 1
+        self.epochs, self._run = min(begun, self.model.epochs), run
+
+    def _log(self, table: str, owner: str = "user") -> pd.DataFrame:
+        """Give this sender's rows of a log, the first for each packet."""
+        log = self._run.logs.get(table)
+        if log is None:
+            log = pd.DataFrame(
+                {owner: "", "recipient": "", "epoch": 0, "time": 0.0, "message": 0}, []
+            )
+        key = ["epoch", "recipient"]
+        return log[log[owner] == self.sender].drop_duplicates(key).set_index(key)
+
+    @cached_property
+    def packets(self) -> pd.DataFrame:
+        """A row for each packet: `epoch`, `recipient`, `time` and when its `alarm` came, if ever.
+
+        `leaked`, `lost` and `reward` are the truth, which the sender does not see. A packet lost on
+        its way to the recipient earns nothing.
+        """
+        shares, messages = self._log("shares"), self._run.messages
+        packets = shares[["time"]].assign(
+            alarm=self._log("alarms")["time"].reindex(shares.index),
+            leaked=shares.index.isin(self._log("leaks", "sender").index),
+            lost=shares["message"].isin(messages.loc[messages["status"] == "lost", "id"]),
+        )
+        packets = packets.reset_index()
+        partners = {partner.name: partner for partner in self.model.partners()}
+        rows = zip(packets["recipient"], packets["leaked"], packets["lost"], strict=True)
+        earned = [
+            0 if lost else partners[name].leak_reward if leaked else partners[name].reward
+            for name, leaked, lost in rows
+        ]
+        return packets.assign(reward=np.array(earned, dtype=float))
+
+    @property
+    def reward(self) -> float:
+        """What the sender really earned."""
+        return float(self.packets["reward"].sum())
+
+    def _known(self, epoch: int) -> list[Share]:
+        now = epoch * self.period
+        return [
+            Share(sent, name, outcome(alarm < now, epoch - sent, self.patience))
+            for sent, name, alarm in self._rows
+            if sent < epoch
+        ]
+
+    @cached_property
+    def _rows(self) -> list[tuple[int, str, float]]:
+        return list(self.packets[["epoch", "recipient", "alarm"]].itertuples(False, None))
+
+    def history(self, epoch: int | None = None) -> pd.DataFrame:
+        """Give what the sender knew as `epoch` began: time, epoch, recipient and outcome.
+
+        The default is the first epoch that the run did not reach.
+        """
+        epoch = self.epochs if epoch is None else epoch
+        if not 0 <= epoch <= self.epochs:
+            raise InputError(f"the run tells of epochs 0 to {self.epochs}, not {epoch}")
+        known = pd.DataFrame(self._known(epoch), columns=list(Share._fields))
+        known.insert(0, "time", known["epoch"] * self.period)
+        return known
+
+    def advice(self, epoch: int | None = None, horizon: int | None = None) -> Advice:
+        """Give beliefs and the decision as `epoch` began, with `horizon` epochs to come.
+
+        The horizon defaults to what is left of the model's or, once that is over, to as many again.
+        """
+        epoch = self.epochs if epoch is None else epoch
+        if horizon is None:
+            horizon = self.model.epochs - epoch or self.model.epochs
+        history = self.history(epoch)
+        return advise(self.model.replace(epochs=horizon), history, epoch=epoch)
+
+    @cached_property
+    def beliefs(self) -> pd.DataFrame:
+        """The expected leak rate as each epoch began, with a column for each recipient."""
+        partners, rows = self.model.partners(), []
+        for epoch in range(self.epochs + 1):
+            own: dict[str, list[Share]] = {partner.name: [] for partner in partners}
+            for share in self._known(epoch):
+                own[share.recipient].append(share)
+            rows.append(
+                [
+                    (
+                        one.after(own[one.name], epoch) if own[one.name] or one.transitions else one
+                    ).leak_rate
+                    for one in partners
+                ]
+            )
+        return pd.DataFrame(rows, columns=self.model.names).rename_axis("epoch")
+
+    def _busiest(self) -> list[str]:
+        most = set(self.packets["recipient"].value_counts().index[:MAX_DRAWN])
+        return [name for name in self.model.names if name in most]
+
+    def plot_beliefs(self, ax: "Axes") -> "Axes":
+        """Draw the expected leak rates of the recipients who got the most packets."""
+        names = self._busiest()
+        lines = [ax.step(self.beliefs.index, self.beliefs[name], where="post")[0] for name in names]
+        legend = ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        ax.set(xlabel="Epoch", ylabel="Expected leak rate", ylim=(-0.02, 1.02))
+        ax.locator_params("x", integer=True)
+        return ax
+
+    def plot_timeline(self, ax: "Axes") -> "Axes":
+        """Draw each packet, whether it leaked, and when its alarm reached the sender."""
+        names = self._busiest()
+        packets = self.packets[self.packets["recipient"].isin(names)]
+        row, leaked = packets["recipient"].map(names.index).astype(float), packets["leaked"]
+        for which, colour, label in [(~leaked, "tab:blue", "kept"), (leaked, "tab:red", "leaked")]:
+            ax.scatter(packets["epoch"][which], row[which], 18, colour, label=label)
+        alarms = packets["alarm"] / self.period
+        ax.plot([packets["epoch"], alarms], [row, row - 0.3], color="tab:gray", linewidth=0.6)
+        ax.scatter(alarms, row - 0.3, 24, "black", marker="v", label="alarm arrives")
+        ax.set_yticks(range(len(names)), names, parse_math=False)
+        ax.set(xlabel="Epoch", ylim=(len(names) - 0.5, -0.7))
+        ax.locator_params("x", integer=True)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        return ax

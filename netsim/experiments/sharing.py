@@ -1,0 +1,110 @@
+"""Put a sharing model's sender, recipients and monitor into a simulation."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from netsim.agents.behaviour import Process, Script
+from netsim.agents.sharing import RateMonitor, Recipient, Rule, SharingSender, WatermarkMonitor
+from netsim.agents.user import User
+from netsim.errors import InputError, unknown
+from netsim.settings import seconds
+from netsim.solvers.sharing import SharingModel, solve
+from netsim.solvers.sharing.partner import Partner
+
+if TYPE_CHECKING:
+    from netsim.watermark import Key
+
+
+class Sharing:
+    """A sharing episode, for `Simulation.add_traffic`. `Episode` reads the run afterwards.
+
+    The sender follows `policy`, by default the model's best, with an epoch every `period` seconds.
+    Recipients leak at rates drawn from their priors, unless `recipients` gives them behaviours, and
+    their leaks surface after `mean_delay` seconds on average. With a `key`, the packets are
+    watermarked copies of `contents`, taken in turn, and the monitor looks for the marks.
+
+    >>> import netsim
+    >>> model = SharingModel(epochs=10, reward=2, leak_reward=-4, detection=1, false_alarm=0,
+    ...                      recipients=[{"names": ["ann", "bo"], "levels": 2}])
+    >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
+    >>> cast = {"ann": Recipient(leak_rate=1), "bo": Recipient(leak_rate=0)}
+    >>> sim.add_traffic(Sharing(model, period=60, recipients=cast))
+    >>> sim.run(until=600).logs["shares"]["recipient"].value_counts().to_dict()
+    {'bo': 9, 'ann': 1}
+    """
+
+    def __init__(
+        self,
+        model: SharingModel,
+        policy: Rule | None = None,
+        *,
+        period: float | str | None = None,
+        patience: int = 1,
+        wait: bool = False,
+        mean_delay: float | str = 0,
+        recipients: Mapping[str, Script] | None = None,
+        key: "Key | None" = None,
+        contents: Sequence[Any] = (),
+        sender: str = "sender",
+        monitor: str = "monitor",
+    ) -> None:
+        if period is not None:
+            model = model.replace(period=period)
+        if model.period is None:
+            raise InputError('give the length of an epoch, such as period="1 hour"')
+        if not isinstance(patience, int) or patience < 1:
+            raise InputError(f"patience is a number of epochs, 1 or more, not {patience!r}")
+        if (key is None) != (len(contents) == 0):
+            raise InputError("watermarked packets need both a key and contents")
+        names = model.names
+        if sender == monitor or sender in names or monitor in names:
+            raise InputError("the sender, the monitor and the recipients need different names")
+        for name in (name for name in recipients or () if name not in names):
+            raise InputError(unknown("recipient", name, names))
+        self.model, self.policy = model, policy or solve(model)
+        if self.policy.epochs != model.epochs:
+            raise InputError(f"the policy is for {self.policy.epochs} epochs, not {model.epochs}")
+        self.duration = model.epochs * model.period
+        self._partners, self._given = model.partners(), dict(recipients or {})
+        self._names, self._mean_delay = (sender, monitor), seconds(mean_delay)
+        self._monitor: Script
+        marks = {}
+        if key is None:
+            self._monitor = RateMonitor(
+                {p.name: (p.detection, p.false_alarm) for p in self._partners}
+            )
+        else:
+            from netsim.watermark import detect, embed  # only marked packets need Pillow
+
+            self._monitor = WatermarkMonitor(
+                lambda leak: detect(leak, key, names, quick=True).found()
+            )
+            marks["content"] = lambda epoch, name: embed(contents[epoch % len(contents)], key, name)
+        self._sender = SharingSender(self.policy, model.period, monitor, patience, wait, **marks)
+
+    def behaviours(self, rng: Callable[..., np.random.Generator]) -> Iterator[tuple[str, Script]]:
+        """Give each user's name and behaviour."""
+        yield from zip(self._names, (self._send, self._monitor), strict=True)
+        for partner in self._partners:
+            if partner.name in self._given:
+                yield partner.name, self._given[partner.name]
+            else:
+                rates = _leak_rates(partner, self.model.epochs, rng(partner.name))
+                yield partner.name, Recipient(rates, self._mean_delay)
+
+    def _send(self, user: User) -> Process:
+        promise = {
+            key: getattr(self.policy, key, None) for key in ("value", "upper_bound", "exact")
+        }
+        model = self.model.model_dump_json(exclude_defaults=True)
+        user.log("sharing", model=model, patience=self._sender.patience, **promise)
+        yield from self._sender(user)
+
+
+def _leak_rates(partner: Partner, epochs: int, rng: np.random.Generator) -> list[float]:
+    path = [rng.choice(len(partner.levels), p=partner.belief)]
+    while partner.transitions and len(path) < epochs:
+        path.append(rng.choice(len(partner.levels), p=partner.transitions[path[-1]]))
+    return [partner.levels[level] for level in path]

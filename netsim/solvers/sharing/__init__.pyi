@@ -1,0 +1,11 @@
+from .advice import Advice as Advice
+from .advice import advise as advise
+from .model import Recipients as Recipients
+from .model import SharingModel as SharingModel
+from .model import load_model as load_model
+from .policy import Policy as Policy
+from .solver import solve as solve
+from .solver import to_pomdp as to_pomdp
+from .tampering import Tampering as Tampering
+from .tampering import best_tampering as best_tampering
+from .tree import draw_tree as draw_tree

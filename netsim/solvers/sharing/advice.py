@@ -1,0 +1,111 @@
+"""From a history of alarms to what to do about each partner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from netsim.arrays import Floats
+from netsim.errors import InputError
+from netsim.solvers.sharing.alone import Alone
+from netsim.solvers.sharing.history import read_history
+from netsim.solvers.sharing.model import MAX_LEVELS, SharingModel
+from netsim.solvers.sharing.partner import Partner, Share, count
+from netsim.solvers.sharing.policy import Policy, Progress
+from netsim.solvers.sharing.solver import plan
+from netsim.trace.tables import Source
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Who gets the `next` packet, a row for each of the `partners`, and the `policy` from here.
+
+    The columns are recipient, alarms, quiet, pending, leak_rate (the posterior mean), low, high
+    (its credible interval), decision ("keep" or "stop") and alarms_to_stop: how many alarms in a
+    row would end the sharing, or infinity if the epochs would run out first.
+    """
+
+    next: list[str]
+    partners: pd.DataFrame
+    policy: Policy
+
+
+def advise(
+    model: SharingModel,
+    history: Source,
+    method: str = "auto",
+    *,
+    epoch: int | None = None,
+    coverage: float = 0.95,
+    effort: float = 1,
+    progress: Progress = None,
+) -> Advice:
+    """Plan the `model.epochs` epochs still to come, after a history of packets.
+
+    `history` is a file or DataFrame of time, recipient and outcome. A partner is kept if it would
+    be worth a packet with no rival. `epoch` says where the present stands among the history's
+    epochs, for recipients who change; it defaults to just after the last row.
+
+    >>> model = SharingModel(epochs=20, reward=2, leak_reward=-4, detection=0.7, false_alarm=0.1,
+    ...                      recipients=[{"count": 2, "levels": 11}])
+    >>> history = pd.DataFrame({"recipient": ["ann"] * 8 + ["bo"] * 2,
+    ...                         "outcome": ["quiet"] * 8 + ["alarm"] * 2})
+    >>> advice = advise(model, history)
+    >>> advice.next
+    ['ann']
+    >>> advice.partners[["recipient", "low", "high", "decision", "alarms_to_stop"]]
+      recipient  low  high decision  alarms_to_stop
+    0       ann  0.0   0.5     keep             4.0
+    1        bo  0.2   1.0     stop             0.0
+    """
+    if not 0 < coverage < 1:
+        raise InputError(f"coverage must be between 0 and 1, not {coverage}")
+    names, shares = read_history(history, model)
+    after_last = max((share.epoch + 1 for own in shares for share in own), default=0)
+    now = after_last if epoch is None else epoch
+    if now < after_last:
+        raise InputError(f"the history reaches epoch {after_last - 1}, so epoch must be later")
+
+    def posteriors(earlier: int) -> list[Partner]:
+        rows = zip(model.partners(earlier), names, shares, strict=True)
+        return [_posterior(replace(one, name=name), own, now) for one, name, own in rows]
+
+    partners = posteriors(max(map(len, shares)))
+    policy = plan(partners, model, method, effort, progress)
+    chosen = policy.decide()
+    needed = _alarms_to_stop(partners, model, effort)
+    # Where an approximate policy and this count disagree, the table follows the policy.
+    next_ = np.isin(names, chosen)
+    needed[next_] = needed[next_].clip(1)
+    if model.broadcast or not chosen:
+        needed[~next_] = 0
+
+    counts = [(*count(own), len(own) - sum(count(own))) for own in shares]
+    table = pd.DataFrame(counts, columns=["alarms", "quiet", "pending"])
+    table.insert(0, "recipient", names)
+    fine = posteriors(2 * MAX_LEVELS)
+    table[["leak_rate", "low", "high"]] = [(one.leak_rate, *one.interval(coverage)) for one in fine]
+    table["decision"], table["alarms_to_stop"] = np.where(needed > 0, "keep", "stop"), needed
+    return Advice(chosen, table, policy)
+
+
+def _posterior(partner: Partner, shares: list[Share], epoch: int) -> Partner:
+    alarms, quiets = count(shares)
+    explains = (partner.likelihoods > 0) | (np.array([[quiets], [alarms]]) == 0)
+    if partner.transitions is None and not (explains.all(axis=0) @ partner.belief):
+        raise InputError(
+            f"by the model, {partner.name!r} cannot have {alarms} alarms and {quiets} quiet "
+            "outcomes; give it more levels, or a false_alarm above 0 and a detection below 1"
+        )
+    return partner.after(shares, epoch)
+
+
+def _alarms_to_stop(partners: Sequence[Partner], model: SharingModel, effort: float) -> Floats:
+    if not model.changes:
+        return Alone(partners, model.epochs).alarms_to_stop()
+    from netsim.solvers.sharing.priced import Priced  # brings in SciPy's slow-loading optimisers
+    from netsim.solvers.sharing.relaxation import Relaxation
+
+    relaxation = Relaxation(partners, model.epochs, effort, alone=True)
+    return Priced(partners, relaxation, effort / 100, None).alarms_to_stop()

@@ -1,0 +1,85 @@
+"""A sender's past packets and their outcomes, read from a table."""
+
+import numpy as np
+
+from netsim.arrays import Floats, Ints
+from netsim.clock import ticks
+from netsim.errors import InputError, unknown
+from netsim.solvers.sharing.model import SharingModel
+from netsim.solvers.sharing.partner import OUTCOMES, Share
+from netsim.trace.columns import Column
+from netsim.trace.tables import Source, read_table
+from netsim.trace.times import read_times
+
+MAX_EPOCH = 1e9
+_COLUMNS = {
+    "recipient": ["partner", "receiver", "name", "who", "user"],
+    "outcome": ["result", "status", "observation"],
+    "time": ["timestamp", "date", "datetime", "when"],
+    "epoch": [],
+}
+
+
+def read_history(source: Source, model: SharingModel) -> tuple[list[str], list[list[Share]]]:
+    """Give the recipients' names and each one's shares, from a row for each packet.
+
+    Recipients that the model leaves unnamed take the names in the table, if they are all alike.
+    Times matter, and are read, only if a recipient can change.
+    """
+    table = read_table(source, _COLUMNS, optional=["time", "epoch"])
+    outcomes = table["outcome"].names().str.strip().str.lower()
+    table["outcome"].reject(~outcomes.isin(OUTCOMES).to_numpy(), "must be alarm, quiet or pending")
+    codes, spellings = table["recipient"].names().factorize()
+    names, positions = _identify(table["recipient"], np.asarray(codes), list(spellings), model)
+    epochs = _epochs(table, model) if model.changes else np.zeros(len(codes))
+    shares: list[list[Share]] = [[] for _ in names]
+    rows = epochs.astype(int).tolist(), np.take(positions, codes).tolist(), outcomes.tolist()
+    for epoch, at, outcome in zip(*rows, strict=True):
+        shares[at].append(Share(epoch, names[at], outcome))
+    return names, shares
+
+
+def _identify(
+    column: Column, codes: Ints, spellings: list[str], model: SharingModel
+) -> tuple[list[str], list[int]]:
+    entries = [(block, name) for block, names in model.roster() for name in names]
+    names = [name for _, name in entries]
+    known = {
+        alias: at for at, (block, name) in enumerate(entries) for alias in (name, *block.members)
+    }
+    used = set(spellings)
+    free = [at for at, (b, name) in enumerate(entries) if not (b.name or b.names or name in used)]
+    alike = len({entries[at][0].model_copy(update={"count": None}) for at in free}) <= 1
+    folded, unnamed = {alias.casefold(): alias for alias in known}, iter(free)
+    for code, name in enumerate(spellings):
+        if name in known:
+            continue
+        twin, at = folded.setdefault(name.casefold(), name), next(unnamed, None)
+        if twin == name and alike and at is not None:
+            names[at], known[name] = name, at
+            continue
+        if twin != name:
+            problem = f"{name!r} differs from {twin!r} only in letter case; spell them alike"
+        elif not alike:
+            problem = f"cannot tell which of the model's recipients {name!r} is; give them names"
+        elif free:
+            problem = f"{name!r} is one recipient more than the model has; raise its count"
+        else:
+            problem = unknown("recipient", name, known)
+        raise InputError(f"{column.place(int(np.argmax(codes == code)))}: {problem}")
+    return names, [known[name] for name in spellings]
+
+
+def _epochs(table: dict[str, Column], model: SharingModel) -> Floats:
+    if "epoch" in table:
+        epochs = table["epoch"].numbers(low=0, high=MAX_EPOCH)
+        table["epoch"].reject(epochs % 1 > 0, "must be a whole number")
+        return epochs
+    if "time" not in table or model.period is None:
+        raise InputError(
+            "recipients change, so the history needs a column epoch, or a column time together "
+            'with the length of an epoch in the model, such as period = "1 day"'
+        )
+    times = read_times(table["time"])
+    table["time"].reject(times > MAX_EPOCH * model.period, "is too many periods after the first")
+    return ticks(times, model.period).astype(float)

@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sharing_models import model_of
+
+import netsim
+from netsim.agents.sharing import leak
+from netsim.solvers.sharing import solve
+from netsim.watermark import Key, tamper
+
+SURE = {"detection": 1, "false_alarm": 0}
+
+
+class Always:
+    """Shares with ann whatever happens, and remembers what it was told."""
+
+    def __init__(self, epochs):
+        self.epochs, self.told = epochs, []
+
+    def decide(self, shares, epoch):
+        self.told.append(list(shares))
+        return ["ann"]
+
+
+def play(model, policy=None, mix=None, network=None, seed=1, until=None, **options):
+    sharing = netsim.Sharing(model, policy, period=10, **options)
+    sim = netsim.Simulation(mix or netsim.TimedMix(period=1), network=network, seed=seed)
+    sim.add_traffic(sharing)
+    return sim.run(until=until or sharing.duration)
+
+
+@pytest.mark.parametrize(
+    ("recipient", "broadcast"), [({}, False), ({}, True), ({"change": 0.2}, False)]
+)
+def test_with_instant_alarms_the_reward_is_the_solvers_value(recipient, broadcast):
+    model = model_of(5, {"count": 2, "levels": 3} | recipient, leak_reward=-2, broadcast=broadcast)
+    policy, sim = solve(model), netsim.Simulation(netsim.TimedMix(period=1), seed=0)
+    names = [f"s{number}" for number in range(800)]
+    for name in names:
+        own = model.replace(recipients=[{"count": 2, "name": name, "levels": 3} | recipient])
+        users = {"sender": name, "monitor": f"{name}-monitor"}
+        sim.add_traffic(netsim.Sharing(own, Renamed(policy, name), period=10, **users))
+    logs = sim.run(until=50).logs
+    shared, leaked = logs["shares"]["user"].value_counts(), logs["leaks"]["sender"].value_counts()
+    rewards = (2 * shared).sub(4 * leaked, fill_value=0).reindex(names, fill_value=0)
+    assert policy.value > 6 * rewards.sem()
+    assert rewards.mean() == pytest.approx(policy.value, abs=3 * rewards.sem())
+
+
+class Renamed:
+    """Lets one policy serve many senders, each with recipients of its own."""
+
+    def __init__(self, policy, name):
+        self.policy, self.name, self.epochs = policy, name, policy.epochs
+
+    def decide(self, shares, epoch):
+        shares = [(sent, "recipient" + who[-2:], outcome) for sent, who, outcome in shares]
+        return [self.name + who[-2:] for who in self.policy.decide(shares, epoch)]
+
+
+def test_the_monitor_keeps_to_its_rates():
+    model = model_of(15, {"count": 100, "levels": [0.5]}, reward=5, false_alarm=0.3, broadcast=True)
+    packets = netsim.Episode(play(model)).packets
+    rates = packets["alarm"].notna().groupby(packets["leaked"]).mean()
+    assert rates.tolist() == pytest.approx([0.3, 0.7], abs=0.05)
+
+
+def test_a_late_alarm_overturns_a_quiet_outcome():
+    def slow(user):
+        leak(user, (yield user.receive()).payload, after=25)
+
+    policy, model = Always(5), model_of(5, {"name": "ann", "levels": 3}, **SURE)
+    play(model, policy, patience=2, recipients={"ann": slow})
+    assert [shares[0][2] for shares in policy.told[1:]] == ["pending", "quiet", "alarm", "alarm"]
+
+
+def test_a_sender_can_wait_for_each_outcome():
+    model = model_of(7, {"name": "ann", "levels": [0]}, **SURE)
+    assert play(model, patience=3, wait=True).logs["shares"]["epoch"].tolist() == [0, 3, 6]
+
+
+def test_the_network_delays_reorders_and_loses_alarms():
+    model = model_of(100, {"name": "ann", "levels": [1]}, **SURE)
+    mix, network = netsim.ContinuousMix(mean_delay=15), netsim.Network(loss=0.1)
+    packets = netsim.Episode(play(model, Always(100), mix, network, until=5000)).packets
+    assert (packets["alarm"] - packets["time"]).mean() == pytest.approx(45, rel=0.25)
+    assert not packets["alarm"].dropna().is_monotonic_increasing
+    assert (packets["leaked"] & packets["alarm"].isna()).any()
+    assert packets["lost"].any()
+    assert packets["reward"].tolist() == np.where(packets["lost"], 0, -4).tolist()
+
+
+def test_a_saved_trace_gives_back_every_decision(tmp_path):
+    model = model_of(12, {"names": ["$x^$", "007", "NA"], "levels": 3}, leak_reward=-2)
+    play(model, mix=netsim.ContinuousMix(mean_delay=6), seed=4, patience=2).save(tmp_path / "run")
+    episode = netsim.Episode(netsim.load_run(tmp_path / "run"))
+    packets = episode.packets
+    assert (packets["alarm"] - packets["time"] > 20).any()
+    for epoch in range(12):
+        advice = episode.advice(epoch)
+        assert advice.next == packets.loc[packets["epoch"] == epoch, "recipient"].tolist()
+        assert advice.partners["leak_rate"].tolist() == pytest.approx(
+            episode.beliefs.loc[epoch].tolist()
+        )
+    figure = Figure()
+    top, bottom = figure.subplots(2)
+    assert len(episode.plot_beliefs(top).lines) == packets["recipient"].nunique()
+    assert (
+        len(episode.plot_timeline(bottom).collections[1].get_offsets()) == packets["leaked"].sum()
+    )
+    figure.savefig(tmp_path / "episode.png")
+
+
+def test_an_episode_in_which_nothing_is_shared():
+    episode = netsim.Episode(play(model_of(2, {"levels": 2})))
+    assert (episode.reward, len(episode.history()), episode.advice().next) == (0, 0, [])
+    episode.plot_timeline(episode.plot_beliefs(Figure().subplots()))
+
+
+def test_the_same_seed_gives_the_same_episode():
+    model = model_of(12, {"count": 3, "levels": 3})
+    first, second = (netsim.Episode(play(model, mean_delay=20)).packets for _ in range(2))
+    pd.testing.assert_frame_equal(first, second)
+
+
+def test_real_watermarks_trace_leaks_and_the_key_stays_out(tmp_path):
+    ramp = np.tile(np.arange(128, dtype=np.uint8), (128, 1)) + 60
+    cast = {
+        "honest": netsim.Recipient(0),
+        "careless": netsim.Recipient(1, tamper=lambda copy, rng: tamper(copy, "jpeg", 60)),
+        "thorough": netsim.Recipient(1, tamper=lambda copy, rng: tamper(copy, "noise", 250)),
+    }
+    model = model_of(3, {"names": list(cast), "levels": 2}, leak_reward=-1, broadcast=True, **SURE)
+    run = play(model, recipients=cast, key=Key("open sesame"), contents=[ramp])
+    assert run.logs["alarms"]["recipient"].tolist() == ["careless"]
+    shares = run.logs["shares"]["recipient"].value_counts().to_dict()
+    assert shares == {"honest": 3, "thorough": 3, "careless": 1}
+    run.save(tmp_path / "run")
+    assert "sesame" not in "".join(log.to_csv() for log in run.logs.values())
+    assert b"sesame" not in (tmp_path / "run" / "run.json").read_bytes()
+
+
+def test_tampering_lowers_a_given_rate():
+    model = model_of(20, {"name": "ann", "levels": 2}, **SURE)
+    run = play(model, recipients={"ann": netsim.Recipient(1, detection=0)})
+    assert netsim.Episode(run).reward == -80
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recipients": {"anne": netsim.Recipient()}}, "did you mean 'ann'"),
+        ({"monitor": "ann"}, "different names"),
+        ({"key": Key("k")}, "key and contents"),
+        ({"patience": 0}, "patience"),
+        ({"policy": Always(3)}, "for 3 epochs"),
+    ],
+)
+def test_a_bad_set_up_is_explained(options, message):
+    with pytest.raises(netsim.InputError, match=message):
+        play(model_of(5, {"name": "ann", "levels": 2}), **options)
