@@ -1,10 +1,16 @@
 """Time arithmetic, done in one place so that results never depend on rounding or batching."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
 from netsim.arrays import Floats, Ints
+
+# A time, and the reaction step within it: what an event at step s sets off at once has step s + 1.
+Stamp = tuple[float, int]
+NEVER: Stamp = (math.inf, 0)
+Tick = TypeVar("Tick", int, Floats)
 
 
 def ticks(times: Floats, period: float) -> Ints:
@@ -13,12 +19,51 @@ def ticks(times: Floats, period: float) -> Ints:
     >>> ticks(np.array([0.0, 3 * 0.7, 2.0]), 0.7).tolist()
     [0, 3, 2]
     """
-    tick = np.floor(times / period)
-    tick -= tick * period > times
-    tick += (tick + 1) * period <= times
-    return tick.astype(np.int64)
+    return _round_down(np.floor(times / period), times, period).astype(np.int64)
+
+
+def tick(time: float, period: float) -> int:
+    """Do as `ticks` does, for one time."""
+    return _round_down(math.floor(time / period), time, period)
+
+
+def _round_down(guess: Tick, time: Floats | float, period: float) -> Tick:
+    guess -= guess * period > time  # type: ignore[arg-type, assignment]
+    guess += (guess + 1) * period <= time  # type: ignore[arg-type, assignment]
+    return guess
 
 
 def just_after(time: float) -> float:
     """Give the next time that a float can hold."""
     return math.nextafter(time, math.inf)
+
+
+def running_sum(start: float, gaps: Floats) -> Floats:
+    """Turn gaps into times, in place. Carrying `start` inside the sum makes block size irrelevant."""
+    gaps[0] += start
+    return gaps.cumsum(out=gaps)
+
+
+def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
+    """Give the positions that sort by time, and equal times by each tiebreak in turn.
+
+    >>> in_order(np.array([2.0, 1.0, 2.0]), np.array([9, 8, 7])).tolist()
+    [1, 2, 0]
+    """
+    if len(times) < 200:
+        return np.lexsort((*reversed(tiebreaks), times))
+    order = times.argsort()  # several times faster than a stable sort
+    ordered = times.take(order)
+    repeats = ordered[1:] == ordered[:-1]
+    if repeats.any():
+        tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
+        rows, instant = order.take(tied), np.append(0, ~repeats).take(tied).cumsum()
+        *others, last = (key[rows] for key in tiebreaks)
+        ranked = last.argsort()
+        for key in reversed(others):
+            ranked = ranked.take(key.take(ranked).argsort(kind="stable"))
+        # Sorting plain integers is faster again, so the instant and the rank share one.
+        packed = instant.take(ranked) << 32 | np.arange(len(tied))
+        packed.sort()
+        order[tied] = rows.take(ranked.take(packed & 0xFFFFFFFF))
+    return order

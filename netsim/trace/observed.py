@@ -1,23 +1,56 @@
 """What the observer saw, and nothing else."""
 
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from netsim.trace.sightings import Sightings
+from netsim.errors import InputError
+from netsim.files import PathLike
+from netsim.settings import seconds
+from netsim.trace import folders, parquet
+from netsim.trace.sightings import Piece, Sightings
 from netsim.trace.system import System
 
 
-@dataclass(frozen=True)
+class _OnDemand:
+    """A field that takes a `System`, or a function to make one when it is first needed."""
+
+    def __get__(self, observed: "Observed | None", owner: type) -> System:
+        if observed is None:
+            raise AttributeError("system")  # tells `dataclass` that there is no default
+        if callable(system := vars(observed)["_system"]):
+            system = vars(observed)["_system"] = system()
+        return system  # type: ignore[no-any-return]
+
+    def __set__(self, observed: "Observed", system: System | Callable[[], System]) -> None:
+        vars(observed)["_system"] = system
+
+
+@dataclass(frozen=True, repr=False)
 class Observed:
-    """Who sent and who received, and when, during [start, end), with the public parameters."""
+    """Who sent and who received, and when, during [start, end), with the public parameters.
+
+    Nothing in it links a send to a delivery: rows have no ids or flags, and are ordered by time
+    and then by name.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.TimedMix(period=60), seed=1)
+    >>> sim.add_user("alice", netsim.Poisson({"bob": 0.02}))
+    >>> sim.run(until="1 day").observed.between(0, "1 hour").deliveries.columns.tolist()
+    ['time', 'user']
+    """
 
     sent: Sightings
     delivered: Sightings
-    system: System
-    start: float
-    end: float
+    system: _OnDemand = _OnDemand()
+    start: float  # type: ignore[misc]
+    end: float  # type: ignore[misc]
 
     @cached_property
     def sends(self) -> pd.DataFrame:
@@ -28,3 +61,69 @@ class Observed:
     def deliveries(self) -> pd.DataFrame:
         """One row for each message seen leaving the system: `time`, `user`."""
         return self.delivered.frame()
+
+    def between(self, start: float | str, end: float | str) -> "Observed":
+        """Keep what was seen in [start, end)."""
+        first, last = max(self.start, seconds(start)), min(self.end, seconds(end))
+        if not first < last:
+            raise InputError(
+                f"nothing lies between {start} and {end}: the observation covers "
+                f"{self.start:g} to {self.end:g} s"
+            )
+        sides = self.sent.between(first, last), self.delivered.between(first, last)
+        return Observed(*sides, self.system, first, last)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write a folder that `load_observed` opens. It appears whole, or not at all."""
+        with folders.replacing(folder, folders.OBSERVATION, overwrite) as draft:
+            self.write_into(draft)
+
+    def write_into(self, folder: Path) -> None:
+        folder.mkdir()
+        for name, side in [("sends", self.sent), ("deliveries", self.delivered)]:
+            parquet.write(folder / f"{name}.parquet", side.frames())
+        facts = {
+            "start": self.start,
+            "end": self.end,
+            "system": json.loads(self.system.model_dump_json()),
+            "sends": self.sent.names.tolist(),
+            "deliveries": self.delivered.names.tolist(),
+        }
+        folders.write_facts(folder, folders.OBSERVATION, facts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Observed, (self.sent, self.delivered, self.system, self.start, self.end)
+
+    def __repr__(self) -> str:
+        return (
+            f"Observed({self.sent.count:,} sends by {len(self.sent.names):,} users, "
+            f"{self.delivered.count:,} deliveries to {len(self.delivered.names):,}, "
+            f"{self.start:g} to {self.end:g} s)"
+        )
+
+
+def load_observed(folder: PathLike) -> Observed:
+    """Open a saved observation, or the `observed/` of a saved run. Only data is read."""
+    folder = Path(folder)
+    if (folder / "observed").is_dir() or (folder / folders.RUN.marker).exists():
+        folder = folder / "observed"
+    with folders.reading(folder, folders.OBSERVATION) as facts:
+        sides = [_open(folder / f"{name}.parquet", facts[name]) for name in ("sends", "deliveries")]
+        start, end = float(facts["start"]), float(facts["end"])
+        return Observed(sides[0], sides[1], System(**facts["system"]), start, end)
+
+
+def _open(path: Path, users: list[str]) -> Sightings:
+    names = pd.Index(users, dtype="str")
+    table = parquet.Table(path, ["time", "user"], {"user": names})
+
+    def pieces() -> Iterator[Piece]:
+        latest = -np.inf
+        for frame in table.frames():
+            time, user = frame["time"].to_numpy(float), frame["user"].cat.codes.to_numpy(np.int32)
+            if not (np.diff(time, prepend=latest) >= 0).all() or (user < 0).any():
+                raise InputError(f"{path}: damaged: rows are out of order, or have blanks")
+            latest = time.max(initial=latest)
+            yield time, user
+
+    return Sightings(names, table.rows, pieces)

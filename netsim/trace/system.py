@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from netsim.settings import PositiveSeconds, Probability, Rate, Seconds, Settings
 
@@ -17,8 +17,9 @@ class Rounds(Settings):
     seconds later. If not, rounds are only bins of a smooth delay, and a delivery at time t falls in
     round floor((t - after) / period).
 
-    With `clock="messages"`, t counts the sends observed so far instead of seconds. That suits
-    networks of threshold mixes, whose delays stretch when traffic is thin.
+    With `clock="messages"`, rounds are `period` sends long, and a delivery counts as of
+    `before + after` seconds earlier. That suits networks of threshold mixes, whose delays stretch
+    when traffic is thin.
     """
 
     law: Literal["rounds"] = "rounds"
@@ -27,8 +28,8 @@ class Rounds(Settings):
     tail: Probability = 0.0
     timed: bool = True
     clock: Literal["seconds", "messages"] = "seconds"
-    before: Seconds = 0.0
-    after: Seconds = 0.0
+    before: FiniteFloat = 0.0
+    after: FiniteFloat = 0.0
 
 
 class Flushes(Settings):
@@ -37,13 +38,15 @@ class Flushes(Settings):
     Messages delivered at one time t left together at t - after, from among those sent up to
     t - after - before. A mix with a `period` fires only at its multiples, or also on reaching its
     `threshold`, and a message arriving exactly at a multiple waits. `keeps` is how many stay behind
-    at a firing; None means that it varies, and must be estimated from the counts.
+    at a firing; None means that it varies, and must be estimated from the counts. With a
+    `fraction`, at most that share of the pool leaves, and `keeps` is the fewest that stay.
     """
 
     law: Literal["flushes"] = "flushes"
     threshold: int | None = None
     period: PositiveSeconds | None = None
     keeps: int | None = None
+    fraction: Probability | None = None
     before: Seconds = 0.0
     after: Seconds = 0.0
 

@@ -1,0 +1,52 @@
+"""What a behaviour is, and what it may tell the simulation about itself."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import simpy
+
+from netsim.agents.user import User
+from netsim.arrays import Floats
+from netsim.clock import running_sum
+
+Process = Generator[simpy.Event, Any, Any]
+Script = Callable[[User], Process]
+
+
+class Behaviour:
+    """A behaviour that says what it will do, where a plain generator function says nothing.
+
+    With `reads_inbox` false, no mail is kept for it. `contacts` are the users it writes to, and
+    `rates` its messages per second to each, if those hold for the whole run. `total_rate` counts
+    all that it sends per second, and `ends` is when a finite behaviour sends its last.
+    """
+
+    reads_inbox: ClassVar[bool] = False
+    contacts: Sequence[str] = ()
+    rates: Floats | None = None
+    total_rate = 0.0
+    ends: float | None = None
+
+    def __call__(self, user: User) -> Process:
+        raise NotImplementedError
+
+
+class Traffic(Protocol):
+    """Many users at once."""
+
+    def behaviours(self, rng: Callable[..., np.random.Generator]) -> Iterable[tuple[str, Script]]:
+        """Give each user's name and a behaviour. `rng(name)` starts a stream for made-up parts."""
+
+
+def poisson_blocks(
+    user: User, rng: np.random.Generator, rate: float, start: float
+) -> Iterator[tuple[Floats, Floats]]:
+    """Give a Poisson process's times, each with a number in [0, 1), the same for any block size."""
+    while rate > 0:
+        draws = rng.random((user.block_size(rate), 2))
+        gaps = np.log(1 - draws[:, 0])
+        gaps /= -rate
+        times = running_sum(start, gaps)
+        start = times.item(-1)
+        yield times, draws[:, 1].copy()

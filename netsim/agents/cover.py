@@ -1,0 +1,168 @@
+"""Dummy traffic: from senders, from the mix, and Loopix's loops, drops and constant rate."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from netsim.agents.behaviour import Behaviour, Process, poisson_blocks
+from netsim.agents.dispatcher import Dispatcher
+from netsim.agents.user import User
+from netsim.arrays import Floats
+from netsim.errors import InputError
+from netsim.network.batch import NOBODY
+from netsim.plugins import behaviour_kind
+from netsim.settings import Rate, Seconds, Settings
+from netsim.trace.codes import DROP, KINDS, LOOP, MIX_DUMMY, SENDER_DUMMY
+
+
+def _rates(given: Any) -> Any:
+    rates = dict(given) if hasattr(given, "keys") else {"": given}
+    for name, rate in rates.items():
+        if not isinstance(rate, int | float | np.number) or not 0 <= rate < math.inf:
+            whose = f" for {name!r}" if name else ""
+            raise InputError(f"the rate{whose} should be 0 or more per second, not {rate!r}")
+    return rates if hasattr(given, "keys") else given
+
+
+Rates = Annotated[dict[str, float] | float, BeforeValidator(_rates)]
+
+
+class Dummies(Settings):
+    """Poisson dummy traffic, per second: a rate for each named user, or one rate for every user.
+
+    `senders` send dummies that the first mix discards, and `receivers` get dummies that the last
+    mix adds to its output, as in section 2 of Oya, Troncoso and Pérez-González, *Do Dummies Pay
+    Off?* Loopix's `loops` cross the network and come back to their sender, and its `drops` cross it
+    and reach nobody. In a list of `Dummies`, each holds from its `start` until the next one's.
+
+    >>> import netsim
+    >>> dummies = Dummies(senders={"alice": 1}, receivers={"bob": 2})
+    >>> run = netsim.Simulation(netsim.TimedMix(period=1), dummies=dummies, seed=1).run(until=1e5)
+    >>> (run.messages["kind"].value_counts() / 1e5).round().head(2).to_dict()
+    {'mix-dummy': 2.0, 'sender-dummy': 1.0}
+    """
+
+    senders: Rates = 0.0
+    receivers: Rates = 0.0
+    loops: Rates = 0.0
+    drops: Rates = 0.0
+    start: Seconds = 0.0
+
+    def rates(self, everyone: Iterable[str]) -> dict[int, dict[str, float]]:
+        """Give each kind's rates by name, leaving out the zeros."""
+        given = {
+            SENDER_DUMMY: self.senders,
+            MIX_DUMMY: self.receivers,
+            LOOP: self.loops,
+            DROP: self.drops,
+        }
+        return {kind: _by_name(rates, everyone) for kind, rates in given.items()}
+
+
+def _by_name(rates: Mapping[str, float] | float, everyone: Iterable[str]) -> dict[str, float]:
+    if not isinstance(rates, Mapping):
+        rates = dict.fromkeys(everyone, rates) if rates else {}
+    return {name: rate for name, rate in sorted(rates.items()) if rate}
+
+
+class Spell(NamedTuple):
+    """Dummies to each of `receivers` at its rate, from `start` to `end`. No names means nobody."""
+
+    start: float
+    end: float
+    receivers: Sequence[str]
+    rates: Floats
+
+
+class Cover(Behaviour):
+    """One kind of dummy from one source. `on_drawn` is told how far ahead they are all known."""
+
+    def __init__(
+        self, kind: int, spells: list[Spell], on_drawn: Callable[[float], None] = lambda _: None
+    ) -> None:
+        self._kind, self._spells, self._on_drawn = kind, spells, on_drawn
+        self.total_rate = float(spells[-1].rates.sum()) if spells[-1].end == math.inf else 0.0
+
+    def __call__(self, user: User) -> Process:
+        for start, end, receivers, rates in self._spells:
+            addresses = user.addresses(receivers) if receivers else np.array([NOBODY], np.int32)
+            totals = rates.cumsum()
+            limits = totals[:-1] / totals[-1]
+            for times, draws in poisson_blocks(user, user.stream(start), totals.item(-1), start):
+                last, within = min(times.item(-1), end), times.searchsorted(end)
+                chosen = addresses.take(limits.searchsorted(draws[:within], side="right"))
+                user.post(times[:within], chosen, kind=self._kind)
+                self._on_drawn(last)
+                yield user.wait_until(last)
+                if last == end:
+                    break
+        self._on_drawn(math.inf)
+
+
+class _Pace(Settings):
+    rate: Rate
+    regular: bool
+
+
+@behaviour_kind("constant-rate")
+class ConstantRate(Behaviour):
+    """Send `rate` messages a second, whatever there is to say, as a Loopix client does.
+
+    The user's real messages queue, and each takes the place of the next drop message. Gaps are
+    exponential, or equal if `regular`.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=1), seed=1)
+    >>> sim.add_user("alice", netsim.Poisson({"bob": 0.1}), ConstantRate(rate=2, regular=True))
+    >>> len(sim.run(until=1000).observed.sends)
+    2000
+    """
+
+    def __init__(self, rate: float, regular: bool = False) -> None:
+        pace = _Pace(rate=rate, regular=regular)
+        if not pace.rate:
+            raise InputError("rate: should be greater than 0, or nothing is ever sent")
+        self.total_rate, self._regular = pace.rate, pace.regular
+
+    def __call__(self, user: User) -> Process:
+        if self._regular:
+            blocks = self._even_blocks(user)
+        else:
+            poisson = poisson_blocks(user, user.rng, self.total_rate, user.env.now)
+            blocks = (times for times, _ in poisson)
+        for times in blocks:
+            user.post(times, np.full(len(times), NOBODY, np.int32), kind=DROP)
+            yield user.wait_until(times[-1])
+
+    def _even_blocks(self, user: User) -> Iterator[Floats]:
+        gap = 1 / self.total_rate
+        first, slot = user.env.now + gap * user.rng.random(), 0
+        while True:
+            slots = np.arange(slot, slot := slot + user.block_size(self.total_rate))
+            yield first + gap * slots
+
+
+def dummy_behaviours(
+    schedule: Sequence[Dummies], everyone: Sequence[str], dispatcher: Dispatcher
+) -> Iterator[tuple[str, str, Cover]]:
+    """Give the user, label and behaviour of each source of dummies. The mixes' has no user."""
+    spells: defaultdict[tuple[str, int], list[Spell]] = defaultdict(list)
+    for dummies, end in zip(schedule, [*(d.start for d in schedule[1:]), math.inf], strict=False):
+        for kind, rates in dummies.rates(everyone).items():
+            if kind != MIX_DUMMY:
+                for name, rate in rates.items():
+                    back = (name,) if kind == LOOP else ()
+                    spells[name, kind].append(Spell(dummies.start, end, back, np.array([rate])))
+            elif rates:
+                values = np.array(list(rates.values()))
+                spells["", kind].append(Spell(dummies.start, end, tuple(rates), values))
+    for (name, kind), own in spells.items():
+        if kind == MIX_DUMMY:
+            dispatcher.note_dummies(0.0)
+            yield name, KINDS[kind], Cover(kind, own, dispatcher.note_dummies)
+        else:
+            yield name, KINDS[kind], Cover(kind, own)

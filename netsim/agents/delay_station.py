@@ -1,0 +1,58 @@
+"""The process that runs a `DelayMix`."""
+
+from itertools import count
+
+import numpy as np
+
+from netsim.agents.mix_node import MixNode
+from netsim.agents.mix_rules import DelayMix, RoundMix
+from netsim.agents.mixes import BinomialPoolMix, ContinuousMix, TimedMix
+from netsim.arrays import Floats
+from netsim.clock import ticks
+from netsim.network.batch import Batch
+from netsim.network.stations import Station
+
+
+class DelayStation(Station):
+    """Asks the rule when each message leaves, and holds it to its answers."""
+
+    def __init__(self, node: MixNode, rule: DelayMix) -> None:
+        super().__init__(node.services)
+        self.node, self._rule = node, rule
+        self.period = rule.period if isinstance(rule, RoundMix) else None
+        law = rule.delay_law()
+        self.is_memoryless = isinstance(rule, TimedMix | BinomialPoolMix | ContinuousMix) and bool(
+            law
+        )
+
+    def handle(self, batch: Batch) -> None:
+        batch, dummies = self.node.admit(batch)
+        if len(dummies):
+            times = dummies["time"].copy()
+            if self.period:
+                times = (ticks(times, self.period) + 1) * self.period
+            self.node.send(dummies, times, self.period)
+        if len(batch):
+            self.node.send(batch, self._departures(batch), self.period)
+
+    def _departures(self, batch: Batch) -> Floats:
+        streams, calls = self.services.streams, count()
+
+        def random() -> Floats:
+            return streams.uniform(streams.keys(batch["id"], batch["hop"]), f"mix {next(calls)}")
+
+        arrivals = batch["time"]
+        with self.node.running_rule():
+            times = np.asarray(self._rule.departures(arrivals.copy(), random), dtype=np.float64)
+        if times.shape != arrivals.shape:
+            raise self.node.fault(
+                f"gave {times.size} departures for {len(batch)} arrivals; each leaves exactly once"
+            )
+        valid = (times > arrivals if self.period else times >= arrivals) & (times < np.inf)
+        if not valid.all():
+            row = valid.argmin()
+            fault = "before it arrived" if np.isfinite(times[row]) else "at no finite time"
+            raise self.node.fault(
+                f"released a message {fault}: in at {arrivals[row]:g} s, out at {times[row]:g} s"
+            )
+        return times

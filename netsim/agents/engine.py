@@ -1,0 +1,197 @@
+"""One SimPy environment with its users, network and observer."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterator
+from traceback import walk_tb
+from types import TracebackType
+from typing import TypeVar
+
+import numpy as np
+import simpy
+
+from netsim.agents.behaviour import Behaviour, Process, Script
+from netsim.agents.cover import ConstantRate
+from netsim.agents.dispatcher import Dispatcher
+from netsim.agents.inbox import Inbox
+from netsim.agents.mail import Mail
+from netsim.agents.names import Names
+from netsim.agents.observer import Recorder
+from netsim.agents.pool_station import PoolStation
+from netsim.agents.user import User, World
+from netsim.agents.wiring import Wiring
+from netsim.errors import InputError, NetsimError, SimulationError
+from netsim.files import PathLike
+from netsim.network.alarm import FIRST, STOP, event_at
+from netsim.network.batch import ROW, Batch, split
+from netsim.network.stations import Services
+from netsim.network.topology import Layout
+from netsim.streams import Streams
+from netsim.trace.codes import DELIVERED, REAL
+from netsim.trace.record import Profile, Record
+from netsim.trace.store import Store
+
+WINDOW = 1 << 15
+T = TypeVar("T")
+
+
+class Engine:
+    """Starts behaviours, advances the clock, and shows the record so far."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        streams: Streams,
+        window: int = WINDOW,
+        scratch: PathLike | None = None,
+    ) -> None:
+        self.env, self.names = simpy.Environment(0.0), Names()
+        self._mail = Mail(self.names)
+        self._recorder = Recorder(self.env, Store(scratch))
+        self.wiring = Wiring(layout, Services(self.env, streams, self._end), self._recorder)
+        self.dispatcher = Dispatcher(self.env, self.wiring, self._mail, window)
+        self.world = World(self.env, streams, self.names, self.dispatcher, self._mail)
+        self.behaviours: list[tuple[User, Script]] = []
+        self._started = 0
+        self._labels: Counter[tuple[str, str]] = Counter()
+        self._owners: dict[object, User] = {}
+        self._has_failed = False
+
+    def add(self, name: str, behaviour: Script, label: str = "") -> None:
+        """Give a user a behaviour, which starts with the next advance."""
+        if not callable(behaviour):
+            called = " Pass the function itself, without calling it." * inspect.isgenerator(
+                behaviour
+            )
+            raise InputError(f"{name!r} was given {behaviour!r}, which is no behaviour.{called}")
+        # Streams are keyed by a behaviour's name, so that one more behaviour leaves the rest alone.
+        named = getattr(behaviour, "func", behaviour)
+        label = label or getattr(named, "__name__", type(named).__name__)
+        self._labels[name, label] += 1
+        user = User(self.world, name, (label, self._labels[name, label]))
+        self.world.users.append(user)
+        self.behaviours.append((user, behaviour))
+        if isinstance(behaviour, Behaviour):
+            self.names.numbers(behaviour.contacts)
+
+    def advance(self, until: float) -> None:
+        """Run everything that happens before `until`."""
+        if self._has_failed:
+            raise SimulationError(
+                "this simulation stopped part way, and cannot go on; make a new one"
+            )
+        self._has_failed = True
+        self.dispatcher.horizon = until
+        self._start_new_behaviours()
+        last_call = event_at(self.env, until, FIRST)
+        last_call.callbacks.append(lambda _: self.dispatcher.request_catch_up())
+        try:
+            self.env.run(event_at(self.env, until, STOP))
+        except Exception as raised:
+            error = self._explain(raised)
+            raise error from error.__cause__
+        self._has_failed = False
+
+    def record(self) -> Record:
+        """Give the record as it stands. Later advances leave it unchanged."""
+        held = [batch for station in self.wiring.ordered for batch in station.held()]
+        pools = [
+            (number, batch)
+            for number, mix in enumerate(self.wiring.mixes)
+            if isinstance(mix, PoolStation)
+            for batch in mix.held()
+        ]
+        return Record(
+            until=self.env.now,
+            names=list(self.names.by_number),
+            mixes=[mix.node.name for mix in self.wiring.mixes],
+            message_chunks=self._recorder.messages(held),
+            hop_chunks=self._recorder.hops(pools),
+            profiles=self._profiles(),
+        )
+
+    def _profiles(self) -> list[Profile]:
+        profiles, others = [], set()
+        for user, behaviour in self.behaviours[: self._started]:
+            if isinstance(behaviour, Behaviour) and behaviour.rates is not None and not user.since:
+                profiles.append(Profile(user.name, behaviour.contacts, behaviour.rates))
+            elif user.has_sent_real:
+                others.add(user.name)
+        return [profile for profile in profiles if profile.sender not in others]
+
+    def _start_new_behaviours(self) -> None:
+        # In order of name, so that the order in which users were added decides nothing.
+        fresh = sorted(
+            self.behaviours[self._started :], key=lambda pair: (pair[0].name, pair[0].label)
+        )
+        self.behaviours[self._started :], self._started = fresh, len(self.behaviours)
+        new_readers = []
+        for user, behaviour in fresh:
+            number = self.names.get(user.name, -1)
+            if getattr(behaviour, "reads_inbox", True):
+                user.inbox = Inbox(number, self.env.now, self.dispatcher.note_waiter)
+                if self._mail.expect(user.inbox):
+                    new_readers.append(number)
+            if isinstance(behaviour, ConstantRate):
+                self.wiring.pace(number)
+            self._owners[self.env.process(self._begin(user, behaviour))] = user
+        if new_readers and self.env.now:
+            for batch in self._mail_on_its_way(new_readers):
+                self._mail.shelve(batch)
+
+    def _begin(self, user: User, behaviour: Script) -> Process:
+        try:
+            process = behaviour(user)
+        except Exception as error:
+            raise _blame(user, error, self.env.now) from error
+        if not inspect.isgenerator(process):
+            raise SimulationError(
+                f"the behaviour {user.label[0]!r} of {user.name!r} is not a generator; "
+                "it needs a `yield`, such as `yield user.env.timeout(1)`"
+            )
+        return process
+
+    def _mail_on_its_way(self, users: list[int]) -> Iterator[Batch]:
+        """Find the deliveries that were settled before these users had a behaviour to read them."""
+        for chunk in self._recorder.messages([]):
+            rows = chunk.fetch()
+            wanted = (rows["status"] == DELIVERED) & (rows["kind"] == REAL)
+            wanted &= (rows["time"] >= self.env.now) & np.isin(rows["receiver"], users)
+            batch = np.zeros(np.count_nonzero(wanted), ROW)
+            for field in rows.keys() - {"status"}:
+                batch[field] = rows[field][wanted]
+            yield batch
+
+    def _end(self, batch: Batch, status: int) -> None:
+        if not len(batch):
+            return
+        self._recorder.note_ends(batch, status)
+        if status == DELIVERED:
+            self._mail.add(split(batch, batch["kind"] == REAL)[0])
+        if self._mail.payloads:
+            self._mail.forget_payloads(batch, status == DELIVERED, self.dispatcher.horizon)
+
+    def _explain(self, raised: Exception) -> Exception:
+        """Recover the exception that SimPy copied, and find whose code raised it."""
+        failed = [e for e in _locals(raised.__traceback__, simpy.Event) if e.triggered and not e.ok]
+        process = failed[-1] if failed else self.env.active_process
+        error = failed[-1].value if failed else raised
+        assert isinstance(error, Exception)
+        if isinstance(error, SimulationError):
+            return error
+        user = self._owners.get(process) or next(_locals(error.__traceback__, User), None)
+        if user is None and isinstance(error, NetsimError | OSError | MemoryError):
+            return error
+        return _blame(user, error, self.env.now)
+
+
+def _locals(traceback: TracebackType | None, kind: type[T]) -> Iterator[T]:
+    for frame, _ in walk_tb(traceback):
+        yield from (value for value in frame.f_locals.values() if isinstance(value, kind))
+
+
+def _blame(user: User | None, error: Exception, now: float) -> SimulationError:
+    whose = f"a behaviour of {user.name!r}" if user else "a process"
+    blamed = SimulationError(f"at {now:.10g} s, {whose} raised {type(error).__name__}: {error}")
+    blamed.__cause__ = error
+    return blamed

@@ -1,0 +1,134 @@
+"""Delivered messages, on their way from columns to the behaviours that read them."""
+
+from collections import defaultdict, deque
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from netsim.agents.inbox import Inbox, Message
+from netsim.agents.names import MAX_USERS, Names
+from netsim.clock import NEVER, Stamp, just_after
+from netsim.network.batch import NOBODY, Batch, join, ordered, split
+from netsim.network.timeline import Timeline
+
+_UNPACKED_AT_ONCE = 512
+_FIELDS = ("time", "step", "id", "sender", "receiver", "sent", "size", "reply_to")
+Letter = tuple[float, int, int, int, int, float, float, int]
+
+
+class Mail:
+    """Every user's real deliveries, past and future.
+
+    For a behaviour that has not yet asked to receive, they stay on a shelf as columns. For one that
+    has, they wait in order of time, and become objects only shortly before they are due.
+    `ready` lists the inboxes that may have both a message and a waiter.
+    """
+
+    def __init__(self, names: Names) -> None:
+        self.payloads: dict[int, Any] = {}
+        self.ready: deque[Inbox] = deque()
+        self.names = names.by_number
+        self._open: defaultdict[int, list[Inbox]] = defaultdict(list)
+        self._is_open = np.zeros(MAX_USERS, bool)
+        self._unopened = np.zeros(MAX_USERS, np.int32)
+        self._has_readers = False
+        self._unsorted_shelf: list[Batch] = []
+        self._shelf: defaultdict[int, list[Batch]] = defaultdict(list)
+        self._later = Timeline()
+        self._soon: list[Letter] = []
+        self._soon_ends = 0.0
+        self._released: Stamp = (0.0, 0)
+
+    def expect(self, inbox: Inbox) -> bool:
+        """Keep mail for an inbox that may open. Say whether none was being kept for its user."""
+        self._has_readers = True
+        self._unopened[inbox.user] += 1
+        return bool(self._unopened[inbox.user] == 1)
+
+    def shelve(self, batch: Batch) -> None:
+        if len(batch):
+            self._unsorted_shelf.append(batch)
+
+    def add(self, batch: Batch) -> None:
+        """Take real messages whose time of delivery is now settled."""
+        if self._has_readers:
+            self.shelve(split(batch, self._unopened.take(batch["receiver"]) > 0)[0])
+            self._queue(split(batch, self._is_open.take(batch["receiver"]))[0])
+
+    def forget_payloads(self, batch: Batch, delivered: bool, until: float) -> None:
+        """Let go of the payloads that nobody will read."""
+        batch = batch.compress(batch["has_payload"])
+        if delivered:
+            users = batch["receiver"]
+            unread = ~self._is_open[users] & (self._unopened[users] == 0) & (batch["time"] < until)
+            batch = batch.compress(unread)
+        for message in batch["id"].tolist():
+            del self.payloads[message]
+
+    def open(self, inbox: Inbox) -> None:
+        """Start handing mail to an inbox, beginning with all that it has missed."""
+        user = inbox.user
+        self._sort_shelf()
+        shelved = ordered(join(self._shelf[user]))
+        time, step = self._released
+        times = shelved["time"]
+        missed, coming = split(shelved, (times < time) | (times == time) & (shelved["step"] < step))
+        missed = missed.compress(missed["time"] >= inbox.since)
+        inbox.unread.extend(self._message(letter, keep=True) for letter in _letters(missed))
+        if not self._is_open[user]:
+            self._queue(coming)
+        inbox.is_open = self._is_open[user] = True
+        self._open[user].append(inbox)
+        self._unopened[user] -= 1
+        if not self._unopened[user]:
+            del self._shelf[user]
+
+    def next_due(self) -> Stamp:
+        """Say when the next message for an open inbox is due."""
+        if not self._soon and self._later.everything():
+            self._soon_ends = just_after(self._later.head(_UNPACKED_AT_ONCE)["time"].item(-1))
+            self._soon = _letters(self._later.take_before((self._soon_ends, 0)))
+        return self._soon[0][:2] if self._soon else NEVER
+
+    def release_before(self, bound: Stamp) -> int:
+        """Put every message due before `bound` into its user's open inboxes, and count them."""
+        self._released, count = bound, 0
+        while (self._soon[0] if self._soon else self.next_due()) < bound:
+            letter = heappop(self._soon)
+            user = letter[4]
+            message = self._message(letter, keep=self._unopened.item(user) > 0)
+            for inbox in self._open[user]:
+                if letter[0] >= inbox.since:
+                    if inbox.armed and not inbox.unread:
+                        self.ready.append(inbox)
+                    inbox.unread.append(message)
+            count += 1
+        return count
+
+    def _queue(self, batch: Batch) -> None:
+        if len(batch) > _UNPACKED_AT_ONCE or self._later.everything():
+            batch, later = split(batch, batch["time"] < self._soon_ends)
+            self._later.add(later)
+        elif len(batch):
+            self._soon_ends = max(self._soon_ends, just_after(batch["time"].max()))
+        for letter in _letters(batch):
+            heappush(self._soon, letter)
+
+    def _sort_shelf(self) -> None:
+        if self._unsorted_shelf:
+            batch, self._unsorted_shelf = join(self._unsorted_shelf), []
+            batch = batch.take(batch["receiver"].argsort())
+            users, starts = np.unique(batch["receiver"], return_index=True)
+            for user, part in zip(users.tolist(), np.split(batch, starts[1:]), strict=True):
+                self._shelf[user].append(part)
+
+    def _message(self, letter: Letter, keep: bool) -> Message:
+        time, _, number, sender, receiver, sent, size, reply_to = letter
+        payload = self.payloads.get(number) if keep else self.payloads.pop(number, None)
+        names, answers = self.names, None if reply_to == NOBODY else reply_to
+        return Message(number, names[sender], names[receiver], sent, time, size, answers, payload)
+
+
+def _letters(batch: Batch) -> list[Letter]:
+    return list(zip(*(batch[field].tolist() for field in _FIELDS), strict=True))

@@ -1,0 +1,158 @@
+"""Poisson traffic, and the habits that combine with it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from netsim.agents.behaviour import Behaviour, Process, poisson_blocks
+from netsim.agents.habits import Bursts, Presence, Rhythm, Sessions
+from netsim.agents.user import User
+from netsim.arrays import Floats, Ints
+from netsim.errors import InputError
+from netsim.settings import Rate, Seconds, Settings
+
+
+class Change(Settings):
+    """A move to other contacts, starting `at` a time: a switch, or a drift `over` some time.
+
+    `to` weighs the new contacts. Among many users it may be left out, and each then draws new ones.
+
+    >>> Change(at="1 day", to={"carol": 1}).over
+    0.0
+    """
+
+    at: Seconds
+    over: Seconds = 0.0
+    to: dict[str, Rate] | None = None
+
+
+class Habits(Settings):
+    """How Poisson traffic is shaped. None of these alters a user's long-run rate of messages.
+
+    `recipients` is the mean number of users who are written to at once. `size` is each message's.
+    """
+
+    rhythm: Rhythm | None = None
+    online: Sessions | None = None
+    bursts: Bursts | None = None
+    recipients: Annotated[float, Field(ge=1, le=1000)] = 1.0
+    change: Annotated[
+        tuple[Change, ...],
+        BeforeValidator(lambda given: [given] if isinstance(given, Change | dict) else given),
+    ] = ()
+    size: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
+
+    @model_validator(mode="after")
+    def _changes_follow_each_other(self) -> Self:
+        if any(later.at < first.at + first.over for first, later in pairwise(self.change)):
+            raise InputError("change: each should start after the one before is over")
+        return self
+
+
+_PLAIN = Habits()
+
+
+class Poisson(Behaviour):
+    """Write to each contact at its own rate, in messages per second: gaps are exponential.
+
+    The keywords are those of `Habits`, and combine freely.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.TimedMix(period=60), seed=1)
+    >>> sim.add_user("alice", Poisson({"bob": 0.02, "carol": 0.01}, rhythm=Rhythm(depth=0.5)))
+    >>> round(len(sim.run(until="100 days").messages) / 8_640_000, 3)
+    0.03
+    """
+
+    def __init__(self, rates: Mapping[str, float], **habits: Any) -> None:
+        contacts, values = _checked(rates, "rates")
+        self._start(contacts, values, Habits(**habits) if habits else _PLAIN)
+
+    @classmethod
+    def of(cls, contacts: Sequence[str], rates: Floats, habits: Habits) -> Self:
+        """Make one from checked parts, which many users can share."""
+        poisson = cls.__new__(cls)
+        poisson._start(contacts, rates, habits)
+        return poisson
+
+    def _start(self, contacts: Sequence[str], rates: Floats, habits: Habits) -> None:
+        self._habits, self._profiles = habits, [(contacts, rates)]
+        for change in habits.change:
+            if not change.to or not sum(change.to.values()):
+                raise InputError("change: say whom the user writes to afterwards, with `to`")
+            self._profiles.append(_checked(change.to, "change.to"))
+        self.contacts = tuple(name for names, _ in self._profiles for name in names)
+        self.total_rate = float(rates.sum())
+        self.rates = None if habits.change else rates
+
+    def __call__(self, user: User) -> Process:
+        habits = self._habits
+        rhythm, bursts = habits.rhythm, habits.bursts
+        presence = habits.online and Presence(habits.online, user)
+        rate = self.total_rate / habits.recipients / (bursts.size if bursts else 1)
+        rate *= (1 + rhythm.depth if rhythm else 1) / (habits.online.share if habits.online else 1)
+        if rhythm:
+            awake = user.stream("rhythm")
+            shift = rhythm.spread * user.stream("peak", shared=True).uniform(-1, 1)
+        if bursts:
+            sizes, gaps = user.stream("burst sizes"), user.stream("burst gaps")
+        pick = _Picker(user, self.contacts, [rates for _, rates in self._profiles], habits)
+
+        # With sessions, the process runs on a clock that stops while the user is offline.
+        on_clock = presence.clock_times if presence else np.asarray
+        start = presence.online_by(user.env.now) if presence else user.env.now
+        for times, draws in poisson_blocks(user, user.rng, rate, start):
+            last = on_clock(times[-1:]).item()
+            if rhythm:
+                factor = rhythm.factor(on_clock(times) - shift)
+                kept = awake.random(len(times)) * (1 + rhythm.depth) < factor
+                times, draws = times[kept], draws[kept]
+            if bursts:
+                times, burst = bursts.spread(times, sizes, gaps)
+                draws = draws[burst]
+            user.post(*pick(on_clock(times), draws), size=habits.size)
+            yield user.wait_until(last)
+
+
+class _Picker:
+    """Chooses each message's receivers from the profile that holds at its time."""
+
+    def __init__(
+        self, user: User, contacts: Sequence[str], profiles: list[Floats], habits: Habits
+    ) -> None:
+        self._addresses, self._habits = user.addresses(contacts), habits
+        # Profile k takes up the interval from k to k + 1.
+        totals = [rates.cumsum() for rates in profiles if rates.any()]
+        self._limits = np.concatenate([[], *(k + t / t[-1] for k, t in enumerate(totals))])[:-1]
+        self._copies = user.stream("recipients") if habits.recipients > 1 else None
+        self._drift = user.stream("drift") if habits.change else None
+
+    def __call__(self, times: Floats, draws: Floats) -> tuple[Floats, Ints]:
+        if self._copies:
+            copies = 1 + self._copies.poisson(self._habits.recipients - 1, len(times))
+            # Evenly spaced draws keep each contact's share, and repeat one as seldom as can be.
+            place = np.arange(copies.sum()) - (copies.cumsum() - copies).repeat(copies)
+            times, draws = (
+                times.repeat(copies),
+                (draws.repeat(copies) + place / copies.repeat(copies)) % 1,
+            )
+        if self._drift:
+            lag = self._drift.random(len(times))
+            draws = draws + sum(times >= c.at + lag * c.over for c in self._habits.change)
+        return times, self._addresses.take(self._limits.searchsorted(draws, side="right"))
+
+
+def _checked(rates: Mapping[str, float], key: str) -> tuple[Sequence[str], Floats]:
+    try:
+        rates = dict(rates)
+        values = np.fromiter(rates.values(), np.float64, len(rates))
+    except (TypeError, ValueError):
+        raise InputError(f"{key}: should map names to numbers, as in {{'bob': 0.02}}") from None
+    valid = (values >= 0) & (values < np.inf)
+    if not valid.all():
+        name = list(rates)[valid.argmin()]
+        raise InputError(f"{key}: the rate to {name!r} should be 0 or more, not {rates[name]}")
+    return tuple(rates), values

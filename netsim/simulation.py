@@ -1,0 +1,251 @@
+"""The simulation that users script."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from netsim.agents.behaviour import Behaviour, Script, Traffic
+from netsim.agents.cover import ConstantRate, Dummies, dummy_behaviours
+from netsim.agents.engine import WINDOW, Engine
+from netsim.agents.mix_rules import Mix
+from netsim.agents.user import MAX_MESSAGES
+from netsim.clock import just_after
+from netsim.errors import InputError, unknown
+from netsim.files import PathLike
+from netsim.network.topology import Network
+from netsim.public import cover_of, describe, public_system
+from netsim.settings import seconds
+from netsim.streams import Streams
+from netsim.trace.codes import REAL
+from netsim.trace.observed import Observed
+from netsim.trace.record import Record
+from netsim.trace.run import Run
+from netsim.trace.viewpoint import Observer
+
+MAX_ROUNDS = 2**50
+_MOST_DRAINS = 1_000
+
+
+class Simulation:
+    """Users who exchange messages through one mix, or a `network` of such mixes.
+
+    One `seed` gives one trace, bit for bit. With none, a fresh one is drawn and kept as `seed`.
+    `window` is how many messages are handled at a time, which affects only speed. What does not fit
+    in memory goes to a temporary folder within `scratch`.
+
+    >>> import netsim
+    >>> sim = Simulation(netsim.TimedMix(period=60), seed=1)
+    >>> sim.add_user("alice", netsim.Poisson({"bob": 0.02, "carol": 0.01}))
+    >>> run = sim.run(until=86_400)
+    >>> run.users.tolist()
+    ['alice', 'bob', 'carol']
+    """
+
+    def __init__(
+        self,
+        mix: Mix | None = None,
+        network: Network | None = None,
+        *,
+        seed: int | None = None,
+        dummies: Dummies | Sequence[Dummies] | None = None,
+        observer: Observer | None = None,
+        window: int = WINDOW,
+        scratch: PathLike | None = None,
+    ) -> None:
+        self._network, self._observer = network or Network(), observer or Observer()
+        _require("network", self._network, Network)
+        _require("observer", self._observer, Observer)
+        if not isinstance(window, int) or window < 1:
+            raise InputError(f"window: should be a whole number, 1 or more, not {window!r}")
+        self._layout, self._scratch = self._network.layout(mix), scratch
+        for name in set(self._observer.corrupt) - self._layout.mixes.keys():
+            raise InputError(f"observer.corrupt: {unknown('mix', name, self._layout.mixes)}")
+        self._dummies = _schedule(dummies)
+        self._streams = Streams(seed)
+        self._engine = Engine(self._layout, self._streams, window, scratch)
+        self._first_users: list[str] | None = None
+        self._groups: Counter[str] = Counter()
+        self.seed, self.env = self._streams.seed, self._engine.env
+
+    @property
+    def users(self) -> list[str]:
+        """Everyone named so far, as a sender or as a contact."""
+        return sorted(self._engine.names)
+
+    def add_user(self, name: str, *behaviours: Script) -> None:
+        """Add a user, or give more behaviours to one that exists."""
+        self._engine.names.numbers([name])
+        for behaviour in behaviours:
+            self._engine.add(name, behaviour)
+
+    def add_traffic(self, traffic: Traffic) -> None:
+        """Add many users at once: a `Population`, `RateTable`, `SocialGraph` or `Replay`."""
+        if not hasattr(traffic, "behaviours"):
+            raise InputError(f"{traffic!r} is not a group of users; give a behaviour to `add_user`")
+        kind = type(traffic).__name__
+        self._groups[kind] += 1
+        rng = partial(self._streams.generator, kind, self._groups[kind])
+        for name, behaviour in traffic.behaviours(rng):
+            self.add_user(name, behaviour)
+
+    def run(
+        self, until: float | str | None = None, *, progress: Callable[[float], None] | None = None
+    ) -> Run:
+        """Simulate [0, until), going on from any earlier call.
+
+        With a replay, `until` may be left out: the run then lasts until the log's messages are out.
+        `progress` is called now and then with the share done.
+        """
+        end = just_after(self._last_replayed()) if until is None else seconds(until)
+        if until is None:
+            end = max(end, self.env.now)
+        if not isinstance(end, int | float | np.number) or not self.env.now <= end < math.inf:
+            raise InputError(f"until: should be a time from {self.env.now:g} s on, not {until!r}")
+        self._start_dummies()
+        self._check_size(end)
+        self._engine.dispatcher.on_catch_up = _reporter(progress, self._engine, end)
+        self._engine.advance(float(end))
+        if until is None:
+            self._drain(end)
+        record = self._engine.record()
+        return Run(
+            until=record.until,
+            seed=self.seed,
+            truth=record,
+            observe=partial(self._observe, record, self._paces()),
+            mixes=self._mix_facts(),
+            logs=self._engine.world.logbook.frames(),
+        )
+
+    def _declared(self) -> list[tuple[str, Behaviour]]:
+        pairs = self._engine.behaviours
+        return [(user.name, found) for user, found in pairs if isinstance(found, Behaviour)]
+
+    def _last_replayed(self) -> float:
+        ends = [behaviour.ends for _, behaviour in self._declared() if behaviour.ends is not None]
+        if not ends:
+            raise InputError("say how long to run, with `until`; only a replay ends by itself")
+        return max(ends)
+
+    def _start_dummies(self) -> None:
+        if self._first_users is None:
+            self._first_users = self.users
+            for name in set(self._observer.users or ()) - set(self._first_users):
+                if len(self._declared()) == len(self._engine.behaviours):  # no script can name it
+                    raise InputError(f"observer.users: {unknown('user', name, self._first_users)}")
+            dispatcher = self._engine.dispatcher
+            for name, label, behaviour in dummy_behaviours(self._dummies, self.users, dispatcher):
+                self._engine.add(name, behaviour, label)
+
+    def _check_size(self, until: float) -> None:
+        expected = sum(behaviour.total_rate for _, behaviour in self._declared()) * until
+        if expected > MAX_MESSAGES:
+            raise InputError(
+                f"this run would send about {expected:.2g} messages, past the limit of "
+                f"{MAX_MESSAGES:,}; shorten it, or lower the rates"
+            )
+        for rule in self._layout.mixes.values():
+            period = getattr(rule, "period", None)
+            if isinstance(period, float) and until > MAX_ROUNDS * period:
+                raise InputError(
+                    f"this run has {until / period:.2g} rounds, past the limit of {MAX_ROUNDS:.2g}; "
+                    "shorten it, or lengthen the period"
+                )
+
+    def _drain(self, log_end: float) -> None:
+        """Go on until the real messages sent before `log_end` are out, or can never leave."""
+
+        def replayed(rows: Any) -> Any:
+            return (rows["kind"] == REAL) & (rows["sent"] < log_end)
+
+        for _ in range(_MOST_DRAINS):
+            chunks = (chunk.fetch() for chunk in self._engine.record().message_chunks)
+            times = [rows["time"].max(where=replayed(rows), initial=0) for rows in chunks]
+            stations = self._engine.wiring.ordered
+            if any(replayed(batch).any() for station in stations for batch in station.held()):
+                times += [
+                    time for station in stations if (time := station.next_output()[0]) < math.inf
+                ]
+            if max(times) < self.env.now:
+                return
+            self._engine.advance(just_after(max(times)))
+
+    def _paces(self) -> dict[str, float]:
+        paces: defaultdict[str, float] = defaultdict(float)
+        for name, behaviour in self._declared():
+            if isinstance(behaviour, ConstantRate):
+                paces[name] += behaviour.total_rate
+        return paces
+
+    def _mix_facts(self) -> dict[str, dict[str, Any]]:
+        return {
+            mix.node.name: {
+                "rule": describe(self._layout.mixes[mix.node.name]),
+                "corrupt": mix.node.name in self._observer.corrupt,
+                "memoryless": mix.is_memoryless,
+            }
+            for mix in self._engine.wiring.mixes
+        }
+
+    def _observe(self, record: Record, paces: dict[str, float]) -> Observed:
+        observer = self._observer
+        sends, deliveries = observer.watch(record, self._streams, self._scratch)
+        covers, size = [], 1.0
+        if self._dummies or paces or any(way.link.bandwidth for way in self._layout.all_ways()):
+            counts, size = record.totals()
+            real = dict(zip(record.names, (counts / (record.until or 1)).tolist(), strict=True))
+            real |= dict.fromkeys((profile.sender for profile in record.profiles), 0.0)
+            for profile in record.profiles:
+                real[profile.sender] += float(profile.rates.sum())
+            everyone = self._first_users or []
+            covers = [
+                cover_of(each, everyone, real, paces) for each in self._dummies or [Dummies()]
+            ]
+        watched = 1.0
+        if observer.users is not None:
+            watched = float(record.users.isin(observer.users).mean()) if len(record.users) else 1.0
+        system = partial(
+            public_system,
+            self._network,
+            self._layout,
+            observer,
+            sends,
+            covers,
+            watched=watched,
+            size=size,
+        )
+        return Observed(sends, deliveries, system, *observer.window(record.until))
+
+
+def _require(key: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{key}: should be a netsim.{kind.__name__}, not {value!r}")
+
+
+def _schedule(dummies: Dummies | Sequence[Dummies] | None) -> list[Dummies]:
+    schedule = (
+        list(dummies) if isinstance(dummies, list | tuple) else [dummies] * (dummies is not None)
+    )
+    for each in schedule:
+        _require("dummies", each, Dummies)
+    if any(later.start <= first.start for first, later in pairwise(schedule)):
+        raise InputError("dummies: each in the list should start after the one before")
+    return [Dummies(), *schedule] if schedule and schedule[0].start else schedule
+
+
+def _reporter(
+    progress: Callable[[float], None] | None, engine: Engine, end: float
+) -> Callable[[], None]:
+    shown = 0.0
+
+    def report() -> None:
+        nonlocal shown
+        if progress and end and (done := min(1, engine.env.now / end)) >= min(1, shown + 0.002):
+            progress(shown := done)
+
+    return report

@@ -1,0 +1,139 @@
+"""Turning a simulation's raw record into the tables of a run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from netsim.arrays import Floats, Ints
+from netsim.clock import in_order
+from netsim.trace.codes import DELIVERED, IN_FLIGHT, KINDS, REAL, STATUSES
+from netsim.trace.store import Chunk, in_pieces
+
+_KINDS, _STATUSES = pd.CategoricalDtype(KINDS), pd.CategoricalDtype(STATUSES)
+
+
+class Profile(NamedTuple):
+    """One behaviour's configured traffic."""
+
+    sender: str
+    receivers: Sequence[str]
+    rates: Floats
+
+
+def alphabetical(names: Sequence[str], used: Ints) -> tuple[pd.Index, Ints]:
+    """Sort the names that were used, and give every name's place among them. Nobody, -1, stays -1."""
+    numbers = sorted(np.flatnonzero(used[: len(names)]).tolist(), key=names.__getitem__)
+    places = np.full(len(names) + 1, -1, np.int32)
+    places[numbers] = np.arange(len(numbers))
+    return pd.Index([names[number] for number in numbers], dtype="str"), places
+
+
+@dataclass(frozen=True)
+class Record:
+    """The record as of `until`. It may run on past that, which the tables leave out."""
+
+    until: float
+    names: Sequence[str]
+    mixes: Sequence[str]
+    message_chunks: Sequence[Chunk]
+    hop_chunks: Sequence[Chunk]
+    profiles: Sequence[Profile]
+
+    @cached_property
+    def _census(self) -> tuple[pd.Index, Ints]:
+        used = np.zeros(len(self.names) + 1, np.int8)
+        for chunk in self.message_chunks:
+            columns = chunk.fetch()
+            is_sent = columns["sent"] < self.until
+            used[columns["sender"][is_sent]] = used[columns["receiver"][is_sent]] = 1
+        return alphabetical(self.names, used)
+
+    @property
+    def users(self) -> pd.Index:
+        return self._census[0]
+
+    def totals(self) -> tuple[Ints, float]:
+        """Count the real messages that each user sent, and give the mean size of all messages."""
+        real, count, size = np.zeros(len(self.names), np.int64), 0, 0.0
+        for chunk in self.message_chunks:
+            columns = chunk.fetch()
+            is_sent = columns["sent"] < self.until
+            real += np.bincount(
+                columns["sender"][is_sent & (columns["kind"] == REAL)], None, len(real)
+            )
+            count, size = count + is_sent.sum(), size + columns["size"][is_sent].sum()
+        # Rounded, since the order of adding depends on the window.
+        return real, float(f"{size / count:.6g}") if count else 1.0
+
+    def messages(self) -> Iterator[pd.DataFrame]:
+        users, places = pd.CategoricalDtype(self.users), self._census[1]
+        for piece in in_pieces(
+            self.message_chunks, "sent", self.until, lambda rows: in_order(rows["sent"], rows["id"])
+        ):
+            status = np.where(piece["time"] < self.until, piece["status"], np.int8(IN_FLIGHT))
+            reply_to = np.require(piece["reply_to"], requirements="W")
+            columns = {
+                "id": piece["id"],
+                "sender": _named(places.take(piece["sender"]), users),
+                "receiver": _named(places.take(piece["receiver"]), users),
+                "kind": _named(piece["kind"], _KINDS),
+                "sent": piece["sent"],
+                "delivered": np.where(status == DELIVERED, piece["time"], np.nan),
+                "status": _named(status, _STATUSES),
+                "reply_to": pd.arrays.IntegerArray(reply_to, reply_to < 0),
+                "size": piece["size"],
+                "waited": piece["waited"],
+            }
+            yield _frame(columns)
+
+    def hops(self) -> Iterator[pd.DataFrame]:
+        mixes = pd.CategoricalDtype(self.mixes)
+        for piece in in_pieces(
+            self.hop_chunks,
+            "arrived",
+            self.until,
+            lambda rows: in_order(rows["arrived"], rows["hop"], rows["id"]),
+        ):
+            columns = {
+                "id": piece["id"],
+                "kind": _named(piece["kind"], _KINDS),
+                "hop": piece["hop"].astype(np.int16),
+                "mix": _named(piece["mix"], mixes),
+                "arrived": piece["arrived"],
+                "left": np.where(piece["left"] < self.until, piece["left"], np.nan),
+            }
+            yield _frame(columns)
+
+    def rates(self) -> Iterator[pd.DataFrame]:
+        senders = pd.Index([profile.sender for profile in self.profiles], dtype="str")
+        receivers = chain.from_iterable(profile.receivers for profile in self.profiles)
+        table = pd.DataFrame(
+            {
+                "sender": senders.repeat([len(profile.rates) for profile in self.profiles]),
+                "receiver": pd.Index(list(receivers), dtype="str"),
+                "rate": np.concatenate([[], *(profile.rates for profile in self.profiles)]),
+            }
+        )
+        if senders.has_duplicates:
+            table = table.groupby(["sender", "receiver"], as_index=False).sum()
+        yield table
+
+
+def _named(codes: Ints, names: pd.CategoricalDtype) -> pd.Categorical:
+    return pd.Categorical.from_codes(
+        np.require(codes, requirements="W"), dtype=names, validate=False
+    )
+
+
+def _frame(columns: dict[str, object]) -> pd.DataFrame:
+    # A column of one repeated value is read-only in the record, and users may well assign to it.
+    owned = {
+        key: np.require(column, requirements="W") if isinstance(column, np.ndarray) else column
+        for key, column in columns.items()
+    }
+    return pd.DataFrame(owned, copy=False)

@@ -1,0 +1,192 @@
+"""A finished simulation: the truth, and what the observer saw of it."""
+
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from netsim.files import PathLike
+from netsim.trace import folders, parquet
+from netsim.trace.codes import KINDS, STATUSES
+from netsim.trace.logbook import TABLE_NAME
+from netsim.trace.observed import Observed, load_observed
+
+_LIBRARIES = ("netsim", "numpy", "scipy", "simpy", "pandas", "pyarrow")
+Frames = Iterator[pd.DataFrame]
+
+
+class Truth(Protocol):
+    """A run's tables, in a simulation's record or in files. Each comes as one frame or more."""
+
+    @property
+    def users(self) -> pd.Index: ...
+    def messages(self) -> Frames: ...
+    def hops(self) -> Frames: ...
+    def rates(self) -> Frames: ...
+
+
+@dataclass(repr=False, eq=False)
+class Run:
+    """What happened in [0, until). Tables are built when first asked for.
+
+    `mixes` describes each mix by name: its `rule`, and whether it is `corrupt`, and `memoryless`
+    (what leaves is a random pick from all that it holds). `logs` has the tables
+    that behaviours wrote, and `scenario` the resolved scenario, if the run came from one.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.ThresholdMix(threshold=10), seed=1)
+    >>> sim.add_user("alice", netsim.Poisson({"bob": 1}))
+    >>> messages = sim.run(until=100).messages
+    >>> int((messages["status"] == "delivered").sum()) % 10
+    0
+    """
+
+    until: float
+    seed: int
+    truth: Truth
+    observe: Callable[[], Observed]
+    mixes: dict[str, dict[str, Any]]
+    logs: dict[str, pd.DataFrame]
+    scenario: dict[str, Any] | None = None
+
+    @cached_property
+    def observed(self) -> Observed:
+        """What the observer saw, which is all that an attack is given."""
+        return self.observe()
+
+    @cached_property
+    def messages(self) -> pd.DataFrame:
+        """Every message, in order of sending. `truth.messages()` gives the same in pieces.
+
+        The columns are `id`, `sender`, `receiver`, `kind`, `sent`, `delivered`, `status`,
+        `reply_to`, `size`, and `waited` in a constant-rate sender's queue.
+        """
+        return _whole(self.truth.messages())
+
+    @cached_property
+    def hops(self) -> pd.DataFrame:
+        """Every stay in a mix, in order of arrival: `id`, `kind`, `hop`, `mix`, `arrived`, `left`."""
+        return _whole(self.truth.hops())
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        """The configured `sender`, `receiver` and `rate`, for senders who had no other traffic."""
+        return _whole(self.truth.rates())
+
+    @property
+    def users(self) -> pd.Index:
+        """Everyone who sent a message, or was sent one."""
+        return self.truth.users
+
+    @cached_property
+    def pair_counts(self) -> pd.DataFrame:
+        """How many real messages each `sender` sent to each `receiver`: the `count`."""
+        users, counts = self.users, pd.Series([], index=np.empty(0, np.int64), dtype=np.int64)
+        for piece in self.truth.messages():
+            sender, receiver = (piece[side].cat.codes.to_numpy() for side in ("sender", "receiver"))
+            pairs = (sender * np.int64(len(users)) + receiver)[piece["kind"] == "real"]
+            found, times = np.unique(pairs, return_counts=True)
+            counts = counts.add(pd.Series(times, found), fill_value=0)
+        sender, receiver = np.divmod(counts.index.to_numpy(), max(1, len(users)))
+        return pd.DataFrame(
+            {"sender": users[sender], "receiver": users[receiver], "count": counts.to_numpy(int)}
+        )
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write a folder that `load_run` opens. It appears whole, or not at all.
+
+        An earlier run is replaced only with `overwrite`, and any other folder never.
+        """
+        with folders.replacing(folder, folders.RUN, overwrite) as draft:
+            (draft / "truth" / "logs").mkdir(parents=True)
+            for table in ("messages", "hops", "rates"):
+                parquet.write(draft / "truth" / f"{table}.parquet", getattr(self.truth, table)())
+            for table, frame in self.logs.items():
+                parquet.write(draft / "truth" / "logs" / f"{table}.parquet", iter([frame]))
+            self.observed.write_into(draft / "observed")
+            versions = {name: version(name) for name in _LIBRARIES}
+            facts = {
+                "seed": self.seed,
+                "until": self.until,
+                "scenario": self.scenario,
+                "versions": {"python": platform.python_version(), **versions},
+                "mixes": self.mixes,
+                "logs": list(self.logs),
+                "users": self.users.tolist(),
+            }
+            folders.write_facts(draft, folders.RUN, facts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        truth = _WholeTruth(self.users, self.messages, self.hops, self.rates)
+        observe = partial(_same, self.observed)
+        return Run, (self.until, self.seed, truth, observe, self.mixes, self.logs, self.scenario)
+
+    def __repr__(self) -> str:
+        return f"Run({len(self.users):,} users, until={self.until:g}, seed={self.seed})"
+
+
+def _whole(frames: Frames) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True)
+
+
+def _same(observed: Observed) -> Observed:
+    return observed
+
+
+@dataclass
+class _WholeTruth:
+    """Tables in memory, for a run that is sent to another process."""
+
+    users: pd.Index
+    _messages: pd.DataFrame
+    _hops: pd.DataFrame
+    _rates: pd.DataFrame
+
+    def messages(self) -> Frames:
+        yield self._messages
+
+    def hops(self) -> Frames:
+        yield self._hops
+
+    def rates(self) -> Frames:
+        yield self._rates
+
+
+class _SavedTruth:
+    def __init__(self, folder: Path, users: list[str], mixes: list[str]) -> None:
+        self.users = pd.Index(users, dtype="str")
+        kinds = pd.Index(KINDS)
+        named = {"sender": self.users, "receiver": self.users, "status": pd.Index(STATUSES)}
+        self.messages = parquet.Table(
+            folder / "messages.parquet", None, named | {"kind": kinds}
+        ).frames
+        self.hops = parquet.Table(
+            folder / "hops.parquet", None, {"kind": kinds, "mix": pd.Index(mixes)}
+        ).frames
+        self.rates = parquet.Table(folder / "rates.parquet").frames
+
+
+def load_run(folder: PathLike) -> Run:
+    """Open a saved run. Only data is read, and nothing in the folder is executed."""
+    folder = Path(folder)
+    with folders.reading(folder, folders.RUN) as facts:
+        logs = {
+            name: _whole(parquet.Table(folder / "truth" / "logs" / f"{name}.parquet").frames())
+            for name in facts["logs"]
+            if TABLE_NAME.fullmatch(name)
+        }
+        return Run(
+            until=float(facts["until"]),
+            seed=facts["seed"],
+            truth=_SavedTruth(folder / "truth", facts["users"], list(facts["mixes"])),
+            observe=partial(_same, load_observed(folder / "observed")),
+            mixes=facts["mixes"],
+            logs=logs,
+            scenario=facts["scenario"],
+        )

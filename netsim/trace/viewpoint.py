@@ -1,0 +1,119 @@
+"""The observer's reach and flaws, and what they leave of the truth."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from netsim.arrays import Bools, Floats, Ints
+from netsim.clock import in_order, ticks
+from netsim.errors import InputError, unknown
+from netsim.files import PathLike
+from netsim.settings import Probability, Seconds, Settings
+from netsim.streams import Streams
+from netsim.trace.codes import DELIVERED, MIX_DUMMY
+from netsim.trace.record import Record, alphabetical
+from netsim.trace.sightings import Piece, Sightings
+from netsim.trace.store import Chunk, Columns, Store, in_pieces
+
+Random = Callable[[str], Floats]
+
+
+class Observer(Settings):
+    """The adversary. By default it sees every send and every delivery, at its exact time.
+
+    It watches only `users`, if given, and only in [`start`, `end`). It misses each packet with
+    chance `miss`. Its clock has a Gaussian error with deviation `jitter`, and is then rounded down
+    to a multiple of `resolution`. It sees through the `corrupt` mixes, which counts in the
+    anonymity metrics. Unless it `knows_dummies`, their rates are not among the public parameters.
+
+    >>> import netsim
+    >>> observer = Observer(users=["bob"], resolution=60)
+    >>> sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=5), observer=observer, seed=1)
+    >>> sim.add_user("alice", netsim.Poisson({"bob": 1, "carol": 1}))
+    >>> sim.run(until=120).observed.deliveries.drop_duplicates().values.tolist()
+    [[0.0, 'bob'], [60.0, 'bob']]
+    """
+
+    users: tuple[str, ...] | None = None
+    start: Seconds = 0.0
+    end: Seconds | None = None
+    miss: Probability = 0.0
+    jitter: Seconds = 0.0
+    resolution: Seconds = 0.0
+    corrupt: tuple[str, ...] = ()
+    knows_dummies: bool = True
+
+    @model_validator(mode="after")
+    def _ends_after_start(self) -> Self:
+        if self.end is not None and self.end <= self.start:
+            raise InputError("end should be after start")
+        return self
+
+    def read_clock(self, times: Floats, random: Random) -> Floats:
+        """Give the times that the observer writes down. `random(purpose)` draws for each."""
+        if self.jitter:
+            normal = np.sqrt(-2 * np.log(random("radius"))) * np.cos(2 * np.pi * random("angle"))
+            times = times + self.jitter * normal
+        return ticks(times, self.resolution) * self.resolution if self.resolution else times
+
+    def window(self, until: float) -> tuple[float, float]:
+        """Give the time that is watched, of a run that lasted `until` then."""
+        return min(self.start, until), min(self.end or until, until)
+
+    def watch(
+        self, record: Record, streams: Streams, scratch: PathLike | None
+    ) -> tuple[Sightings, Sightings]:
+        """Give the sends and the deliveries that are seen. They keep no hold on the record."""
+        watched = None if self.users is None else self._watched(record)
+        start, end = self.window(record.until)
+        drafts, store = Store(scratch), Store(scratch)
+        chunks: dict[str, list[Chunk]] = {"sender": [], "receiver": []}
+        seen = {side: np.zeros(len(record.names), np.int8) for side in chunks}
+        for chunk in record.message_chunks:
+            rows = chunk.fetch()
+            for side, happened in [
+                ("sender", (rows["kind"] != MIX_DUMMY) & (rows["sent"] < record.until)),
+                ("receiver", (rows["status"] == DELIVERED) & (rows["time"] < record.until)),
+            ]:
+                time, is_seen = self._notice(rows, side, streams)
+                is_seen &= happened & (time >= start) & (time < end)
+                if watched is not None:
+                    is_seen &= watched[rows[side]]
+                draft = {"time": time[is_seen], "user": rows[side][is_seen]}
+                seen[side][draft["user"]] = 1
+                chunks[side].append(Chunk(draft["time"].min(initial=np.inf), drafts.keep(draft)))
+        sends, deliveries = (_sorted(chunks[side], record, seen[side], store) for side in chunks)
+        return sends, deliveries
+
+    def _watched(self, record: Record) -> Bools:
+        users = set(self.users or ())
+        for name in sorted(users.difference(record.names)):
+            raise InputError(f"observer.users: {unknown('user', name, record.names)}")
+        return np.array([name in users for name in record.names] + [False])
+
+    def _notice(self, rows: Columns, side: str, streams: Streams) -> tuple[Floats, Bools]:
+        def random(purpose: str) -> Floats:
+            return streams.uniform(
+                streams.keys(np.ascontiguousarray(rows["id"])), f"{side} {purpose}"
+            )
+
+        time = self.read_clock(rows["sent" if side == "sender" else "time"], random)
+        return time, random("miss") >= self.miss if self.miss else np.ones(len(time), bool)
+
+
+def _sorted(chunks: list[Chunk], record: Record, seen: Ints, store: Store) -> Sightings:
+    names, places = alphabetical(record.names, seen)
+    pieces, count = [], 0
+    for piece in in_pieces(
+        chunks, "time", np.inf, lambda rows: in_order(rows["time"], places.take(rows["user"]))
+    ):
+        if len(piece["time"]):
+            pieces.append(store.keep({"time": piece["time"], "user": places.take(piece["user"])}))
+            count += len(piece["time"])
+    return Sightings(names, count, lambda: (_pair(fetch()) for fetch in pieces))
+
+
+def _pair(columns: Columns) -> Piece:
+    return columns["time"], columns["user"]
