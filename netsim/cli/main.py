@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from netsim.cli import policy, watermark
+from netsim.cli import attack, policy, sweep, watermark
 from netsim.errors import NetsimError
 
 app = typer.Typer(
@@ -15,7 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(attack.attack)
 app.command()(policy.policy)
+app.command()(sweep.sweep)
 app.add_typer(watermark.app, name="watermark")
 
 

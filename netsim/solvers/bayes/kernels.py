@@ -9,6 +9,7 @@ from netsim.solvers.bayes.prior import Weights
 from netsim.solvers.bayes.state import BACK, COUNT, RECENT, RECENT_BACK, WINDOW, State
 
 _STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_index = np.uintp  # unsigned, so that Numba need not allow for negative indices
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
@@ -50,21 +51,25 @@ def sweep(
 
         Unless `whole`, factors of s alone and of d alone are left out, since they would cancel.
         """
-        i, j = sender[s], receiver[d]
+        i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
         count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
-        new = mutual if back > 0 else anyone + reach[i] * appeal[j]
-        liking = each * (count - 1) + old if count > 0 else new if back >= 0 else oneself
+        # Products stand in for branches, which the processor could not predict.
+        new = (back > 0) * mutual + (back == 0) * (anyone + reach[i] * appeal[j])
+        liking = (count > 0) * (each * (count - 1) + old) + (count == 0) * new
         liking += repeat[i] * max(cells[i, j, RECENT] - own, 0)
         liking += reply[i] * cells[i, j, RECENT_BACK]
-        liking = liking if count >= 0 else 1e-60
-        looping = back < 0 and loop[s] > 0
+        looping = False
+        if (count | back) < 0:
+            looping = back < 0 and loop[s] > 0
+            liking = liking + oneself if count >= 0 else 1e-60
         if whole or looping:
             matched = target[s] >= 0
             lately = repeat[i] * max(recent_out[i] - matched, 0) + reply[i] * recent_in[i]
             scale = (each * max(sent[i] - matched, 0) + rest[i] + lately) / real[s]
             liking = loop[s] * scale if looping else liking
             liking = liking * signal[d] / scale if whole else liking
-        return float(liking * delay[min(delivered_tick[d] - sent_tick[s], len(delay) - 1)])
+        lag = delivered_tick[_index(d)] - sent_tick[_index(s)]
+        return float(liking * delay[_index(min(lag, len(delay) - 1))])
 
     stride = -(-deliveries // len(samples))
     for d in range(-WINDOW, deliveries + WINDOW + 1):
@@ -103,6 +108,8 @@ def sweep(
             same_sender = s >= 0 and t >= 0 and sender[s] == sender[t]
             own = same_sender or (e >= 0 and receiver[d] == receiver[e])
             whole = min(s, t, e) < 0
+            if own and not whole and sent_tick[s] == sent_tick[t] and last[d] == last[e]:
+                continue  # nothing would change but labels
             before = after = 1.0
             for k in range(4):  # the two old matches, then the two new
                 send, delivery = t if 0 < k < 3 else s, e if k & 1 else d
