@@ -32,6 +32,8 @@ from .errors import InputError as InputError
 from .errors import NetsimError as NetsimError
 from .errors import SimulationError as SimulationError
 from .experiments.episode import Episode as Episode
+from .experiments.scenario.scenario import Scenario as Scenario
+from .experiments.scenario.scenario import load_scenario as load_scenario
 from .experiments.sharing import Sharing as Sharing
 from .experiments.sweeps.api import sweep as sweep
 from .experiments.sweeps.result import Sweep as Sweep

@@ -39,7 +39,7 @@ def just_after(time: float) -> float:
 
 
 def running_sum(start: float, gaps: Floats) -> Floats:
-    """Turn gaps into times, in place. Carrying `start` inside the sum makes block size irrelevant."""
+    """Turn gaps into times, in place. With `start` inside the sum, block size is irrelevant."""
     gaps[0] += start
     return gaps.cumsum(out=gaps)
 

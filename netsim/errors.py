@@ -25,5 +25,7 @@ def unknown(what: str, word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if close := get_close_matches(word.lower(), known, n=1):
         return f"unknown {what} {word!r}; did you mean {close[0]!r}?"
+    if not known:
+        return f"unknown {what} {word!r}; there are none to choose from"
     more = ", ..." if len(known) > 20 else ""
     return f"unknown {what} {word!r}; choose from: {', '.join(known[:20])}{more}"

@@ -1,7 +1,9 @@
 """Checked settings: TOML files and keyword arguments, with errors that name the key."""
 
+import inspect
 import re
 import tomllib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,7 +56,13 @@ class Settings(pydantic.BaseModel):
     netsim.errors.InputError: unknown key 'brightnes'; did you mean 'brightness'?
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        arbitrary_types_allowed=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
 
     def __init__(self, /, **values: Any) -> None:
         try:
@@ -76,6 +84,30 @@ def _describe(error: ErrorDetails, keys: list[str]) -> str:
         case "value_error":
             return f"{key}: {error['ctx']['error']}".removeprefix(": ")
     return f"{key}: {error['msg'].removeprefix('Input ')}, not {error['input']!r}"
+
+
+def checked_arguments(
+    function: Callable[..., Any], given: Mapping[str, Any], skip: int = 0
+) -> dict[str, Any]:
+    """Check keywords against a function's parameters and hints, after the first `skip` of them.
+
+    >>> def nap(user, length: Seconds): ...
+    >>> checked_arguments(nap, {"length": "2 min"}, skip=1)
+    {'length': 120.0}
+    """
+    parameters = list(inspect.signature(function, eval_str=True).parameters.values())[skip:]
+    fields: dict[str, Any] = {
+        each.name: (
+            Any if each.annotation is each.empty else each.annotation,
+            ... if each.default is each.empty else each.default,
+        )
+        for each in parameters
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    named = {key: value for key, value in given.items() if key in fields or not open_ended}
+    values = pydantic.create_model("Arguments", __base__=Settings, **fields)(**named)
+    return {**given, **{key: getattr(values, key) for key in named}}
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -63,8 +63,7 @@ class Simulation:
         if not isinstance(window, int) or window < 1:
             raise InputError(f"window: should be a whole number, 1 or more, not {window!r}")
         self._layout, self._scratch = self._network.layout(mix), scratch
-        for name in set(self._observer.corrupt) - self._layout.mixes.keys():
-            raise InputError(f"observer.corrupt: {unknown('mix', name, self._layout.mixes)}")
+        self._observer.check_mixes(self._layout.mixes)
         self._dummies = _schedule(dummies)
         self._streams = Streams(seed)
         self._engine = Engine(self._layout, self._streams, window, scratch)
@@ -153,8 +152,8 @@ class Simulation:
             period = getattr(rule, "period", None)
             if isinstance(period, float) and until > MAX_ROUNDS * period:
                 raise InputError(
-                    f"this run has {until / period:.2g} rounds, past the limit of {MAX_ROUNDS:.2g}; "
-                    "shorten it, or lengthen the period"
+                    f"this run has {until / period:.2g} rounds, past the limit of "
+                    f"{MAX_ROUNDS:.2g}; shorten it, or lengthen the period"
                 )
 
     def _drain(self, log_end: float) -> None:

@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
 
 class Outbox:
-    """Single sends as one flat list, which is the cheapest to append to, and blocks as they came."""
+    """Single sends as one flat list, the cheapest to append to, and blocks as they came."""
 
     __slots__ = ("blocks", "count", "earliest", "singles")
 

@@ -50,8 +50,8 @@ def _others(rng: np.random.Generator, me: int, users: int, count: int) -> Ints:
 class Population(_Group):
     """Made-up `users`, who each send `rate` messages a second to `contacts` random others.
 
-    `contacts` is a number, or the least and the most. With `weights="zipf"`, the k-th contact gets a
-    share in proportion to 1 / k. The other keywords are those of `Habits`.
+    `contacts` is a number, or the least and the most. With `weights="zipf"`, the k-th contact gets
+    a share in proportion to 1 / k. The other keywords are those of `Habits`.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +11,35 @@ from typing import Annotated, Any
 
 import typer
 
+from netsim.errors import InputError
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE.py", help="Load your own behaviours, mixes or attacks."),
 ]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+]
+
+
+def read_overrides(overrides: Sequence[str] | None) -> dict[str, Any]:
+    """Read each value as TOML would, except that text needs no quotes.
+
+    >>> read_overrides(["mix.alpha=0.3", "duration=2 days"])
+    {'mix.alpha': 0.3, 'duration': '2 days'}
+    """
+    values = {}
+    for override in overrides or ():
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set {override}: write KEY=VALUE")
+        try:
+            values[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[key] = text
+    return values
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -67,7 +67,7 @@ def reading(folder: Path, kind: Kind) -> Iterator[dict[str, Any]]:
 
 
 def check_free(folder: PathLike, kind: Kind, overwrite: bool) -> None:
-    """Refuse a place that holds anything, unless it is a folder of this kind and may be replaced."""
+    """Refuse a place that holds anything, except a folder of this kind that may be replaced."""
     folder = Path(folder)
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return

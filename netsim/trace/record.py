@@ -26,7 +26,7 @@ class Profile(NamedTuple):
 
 
 def alphabetical(names: Sequence[str], used: Ints) -> tuple[pd.Index, Ints]:
-    """Sort the names that were used, and give every name's place among them. Nobody, -1, stays -1."""
+    """Sort the names that were used, and give each one's place among them. Nobody stays -1."""
     numbers = sorted(np.flatnonzero(used[: len(names)]).tolist(), key=names.__getitem__)
     places = np.full(len(names) + 1, -1, np.int32)
     places[numbers] = np.arange(len(numbers))

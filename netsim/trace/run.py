@@ -71,7 +71,7 @@ class Run:
 
     @cached_property
     def hops(self) -> pd.DataFrame:
-        """Every stay in a mix, in order of arrival: `id`, `kind`, `hop`, `mix`, `arrived`, `left`."""
+        """Every stay in a mix, by arrival: `id`, `kind`, `hop`, `mix`, `arrived`, `left`."""
         return _whole(self.truth.hops())
 
     @cached_property
@@ -98,15 +98,22 @@ class Run:
             {"sender": users[sender], "receiver": users[receiver], "count": counts.to_numpy(int)}
         )
 
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+    def save(
+        self,
+        folder: PathLike,
+        *,
+        overwrite: bool = False,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> None:
         """Write a folder that `load_run` opens. It appears whole, or not at all.
 
         An earlier run is replaced only with `overwrite`, and any other folder never.
         """
         with folders.replacing(folder, folders.RUN, overwrite) as draft:
             (draft / "truth" / "logs").mkdir(parents=True)
-            for table in ("messages", "hops", "rates"):
+            for done, table in enumerate(("rates", "messages", "hops")):
                 parquet.write(draft / "truth" / f"{table}.parquet", getattr(self.truth, table)())
+                progress(done / 3)
             for table, frame in self.logs.items():
                 parquet.write(draft / "truth" / "logs" / f"{table}.parquet", iter([frame]))
             self.observed.write_into(draft / "observed")

@@ -1,6 +1,6 @@
 """The observer's reach and flaws, and what they leave of the truth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import numpy as np
@@ -50,6 +50,11 @@ class Observer(Settings):
         if self.end is not None and self.end <= self.start:
             raise InputError("end should be after start")
         return self
+
+    def check_mixes(self, mixes: Iterable[str]) -> None:
+        """Refuse a corrupt mix that is not one of these."""
+        for name in sorted(set(self.corrupt).difference(mixes)):
+            raise InputError(f"observer.corrupt: {unknown('mix', name, mixes)}")
 
     def read_clock(self, times: Floats, random: Random) -> Floats:
         """Give the times that the observer writes down. `random(purpose)` draws for each."""

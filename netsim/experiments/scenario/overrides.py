@@ -1,0 +1,64 @@
+"""Changing a scenario's contents by dotted key, as `--set` and sweeps do."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from netsim.errors import InputError, unknown
+from netsim.experiments.scenario.tables import Table
+from netsim.network.topology import NETWORKS
+from netsim.plugins import MIX_KINDS
+
+_KINDS: dict[str, Mapping[str, Any]] = {"mix": MIX_KINDS, "network": NETWORKS}
+
+
+def overridden(content: Mapping[str, Any], overrides: Mapping[str, Any]) -> Table:
+    """Give a changed copy. One of several tables is picked by its name, kind or number from 1.
+
+    >>> overridden({"traffic": [{"kind": "reply"}]}, {"traffic.reply.chance": 1, "mix.period": 2})
+    {'traffic': [{'kind': 'reply', 'chance': 1}], 'mix': {'period': 2}}
+    """
+    changed = deepcopy(dict(content))
+    for name, kinds in _KINDS.items():
+        # The keys that only the file's own kind has would stand in the way of another.
+        new = kinds.get(str(overrides.get(f"{name}.kind")))
+        if new and isinstance(table := changed.get(name), dict):
+            fields = {key for key, field in new.model_fields.items() if field.repr}
+            changed[name] = {key: value for key, value in table.items() if key in fields}
+    for key in sorted(overrides, key=lambda key: key.count(".")):
+        try:
+            _assign(changed, key.split("."), deepcopy(overrides[key]))
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+    return changed
+
+
+def _assign(place: Any, path: list[str], value: Any) -> None:
+    first, *rest = path
+    slot: Any = first
+    if isinstance(place, list):
+        slot = _position(place, first)
+        if slot is None:
+            return _assign(place[0], path, value)
+    elif not isinstance(place, dict):
+        raise InputError(f"{place!r} is a single value, and has no key {first!r}")
+    elif rest:
+        place.setdefault(first, {})
+    if rest:
+        return _assign(place[slot], rest, value)
+    place[slot] = value
+
+
+def _position(items: list[Any], label: str) -> int | None:
+    """Find the item with this label. With just one table, the label may be a key of it: None."""
+    tables = [item if isinstance(item, dict) else {} for item in items]
+    numbers = [str(number + 1) for number in range(len(items))]
+    names, kinds = ([str(table.get(key, "")) for table in tables] for key in ("name", "kind"))
+    for labels in (names, numbers, kinds):
+        if labels.count(label) > 1:
+            raise InputError(f"several tables are {label!r}; give one a name, or use its number")
+        if label and label in labels:
+            return labels.index(label)
+    if len(items) == 1 and tables[0] and not label.isdigit():
+        return None
+    raise InputError(unknown("table", label, filter(None, {*names, *numbers, *kinds})))

@@ -1,0 +1,49 @@
+"""A scenario's [mix] and [network] tables."""
+
+from typing import Any
+
+import netsim.agents.mixes  # noqa: F401  # registers the built-in kinds
+from netsim.agents.mix_rules import Mix
+from netsim.errors import InputError
+from netsim.experiments.scenario.graphs import read_graph
+from netsim.experiments.scenario.tables import Files, Table, as_table, as_tables, take_kind, under
+from netsim.network.topology import NETWORKS, Edge, GraphNetwork, Network
+from netsim.plugins import MIX_KINDS
+
+
+def read_mix(given: Any) -> Mix:
+    if isinstance(given, Mix):
+        return given
+    table = as_table(given)
+    mix: Mix = take_kind(table, MIX_KINDS)(**table)
+    return mix
+
+
+def read_network(given: Any, files: Files) -> Network:
+    table = as_table(given)
+    kind = take_kind(table, NETWORKS, default="single")
+    if kind is GraphNetwork and "graph" in table:
+        table["graph"] = read_graph(table["graph"], "network", files, directed=True)
+    if "mixes" in table:
+        with under("mixes"):
+            table["mixes"] = mixes = as_table(table["mixes"])
+            for name, mix in mixes.items():
+                with under(name):
+                    mixes[name] = read_mix(mix)
+    if "links" in table:
+        with under("links"):
+            table["links"] = _links(table["links"])
+    if "outages" in table:
+        table["outages"] = as_tables(table["outages"])
+    return kind(**table)
+
+
+def _links(given: Any) -> dict[Edge, Table]:
+    links: dict[Edge, Table] = {}
+    for link in map(as_table, as_tables(given)):
+        if not link.keys() >= {"from", "to"}:
+            raise InputError('each needs its two ends, as in from = "mix1" and to = "mix2"')
+        edge = str(link.pop("from")), str(link.pop("to"))
+        if links.setdefault(edge, link) is not link:
+            raise InputError(f"{' -> '.join(edge)} is given twice; put its keys in one table")
+    return links

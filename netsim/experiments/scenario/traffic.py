@@ -1,0 +1,151 @@
+"""A scenario's [[traffic]] tables: groups of users, and behaviours given to them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import pandas as pd
+
+import netsim.agents.cover
+import netsim.agents.replies  # noqa: F401  # these two register the built-in kinds
+from netsim.agents.behaviour import Script, Traffic
+from netsim.agents.poisson import Habits
+from netsim.agents.populations import Population, RateTable, SocialGraph
+from netsim.agents.replay import Replay
+from netsim.errors import InputError, unknown
+from netsim.experiments.scenario.graphs import read_graph
+from netsim.experiments.scenario.tables import Files, Table, as_table, take_kind, under
+from netsim.plugins import BEHAVIOUR_KINDS
+from netsim.settings import Rate, Settings, checked_arguments
+from netsim.simulation import Simulation
+from netsim.streams import Streams
+
+
+@dataclass(frozen=True)
+class Group:
+    """Users with their traffic. `load` reads any file on its first call."""
+
+    load: Callable[[], Traffic]
+    ends: bool = False
+
+    def add_to(self, sim: Simulation) -> None:
+        sim.add_traffic(self.load())
+
+
+@dataclass(frozen=True)
+class Role:
+    """A behaviour for some users: a list of names, or a share of everyone."""
+
+    key: str
+    behaviour: Callable[[], Script]
+    who: list[str] | float
+    new: bool
+
+    def add_to(self, sim: Simulation) -> None:
+        with under(self.key):
+            for name in self._chosen(sim):
+                sim.add_user(name, self.behaviour())
+
+    def _chosen(self, sim: Simulation) -> list[str]:
+        users = sim.users
+        if isinstance(self.who, list):
+            for name in sorted(set(self.who).difference(users)) if users and not self.new else ():
+                raise InputError(f"who: {unknown('user', name, users)} (new = true adds users)")
+            return self.who
+        if not users:
+            raise InputError("who: there are no users yet; list their names, or add other traffic")
+        # One order for every share, so that a larger share takes in a smaller one.
+        order = Streams(sim.seed).generator("who", self.key).permutation(len(users))
+        return [users[place] for place in order[: round(self.who * len(users))]]
+
+
+def read_traffic(given: Any, key: str, files: Files) -> Group | Role:
+    table = as_table(given)
+    name = table.pop("name", None)
+    kind = take_kind(table, BEHAVIOUR_KINDS | _GROUPS)
+    if kind in _GROUPS.values():
+        group: Group = kind(table, key, files)
+        return group
+    who, new = _who(table.pop("who", "all")), table.pop("new", False)
+    return Role(f"traffic.{name}" if name else key, _maker(kind, table), who, new is True)
+
+
+class _FromRates(Habits):
+    rates: Any
+
+
+class _FromGraph(Habits):
+    graph: Any
+    rate: Rate
+
+
+def _poisson(table: Table, key: str, files: Files) -> Group:
+    if len(sources := table.keys() & {"users", "rates", "graph"}) != 1:
+        for stray in sorted(table.keys() - _POISSON_KEYS):
+            raise InputError(unknown("key", stray, _POISSON_KEYS))
+        raise InputError("poisson traffic needs exactly one of users, rates and graph")
+    if sources == {"users"}:
+        population = Population(**table)
+        return Group(lambda: population)
+    if sources == {"graph"}:
+        _FromGraph(**table)
+        table["graph"] = read_graph(table["graph"], key, files, directed=False)
+        return Group(cache(partial(SocialGraph, **table)))
+    rates = _FromRates(**table).rates
+    table["rates"] = (
+        _pairs(rates) if isinstance(rates, Mapping) else files.find(key, "rates", rates)
+    )
+    return Group(cache(partial(RateTable, **table)))
+
+
+class _Written(Settings):
+    rates: dict[str, dict[str, Rate]]
+
+
+def _pairs(given: Any) -> pd.DataFrame:
+    rates = _Written(rates=given).rates
+    rows = [(sender, *pair) for sender, contacts in rates.items() for pair in contacts.items()]
+    return pd.DataFrame(rows, columns=["sender", "receiver", "rate"])
+
+
+class _Replayed(Settings):
+    log: Any
+    columns: list[str] | None = None
+    dayfirst: bool | None = None
+
+
+def _replay(table: Table, key: str, files: Files) -> Group:
+    replay = _Replayed(**table)
+    log = files.find(key, "log", replay.log)
+    load = partial(Replay, log, columns=replay.columns, dayfirst=replay.dayfirst)
+    return Group(cache(load), ends=True)
+
+
+_GROUPS = {"poisson": _poisson, "replay": _replay}
+_POISSON_KEYS = {*Population.model_fields, "rates", "graph"}
+
+
+def _who(who: Any) -> list[str] | float:
+    if who == "all":
+        return 1.0
+    if isinstance(who, list) and all(isinstance(name, str) for name in who):
+        return list(dict.fromkeys(who))
+    if isinstance(who, int | float) and not isinstance(who, bool) and 0 <= who <= 1:
+        return float(who)
+    raise InputError(
+        f'who: should be "all", names in quotes as in ["alice"], or a share up to 1, not {who!r}'
+    )
+
+
+def _maker(kind: Any, table: Table) -> Callable[[], Script]:
+    if not inspect.isclass(kind):
+        script = partial(kind, **checked_arguments(kind, table, skip=1))
+        return lambda: script
+    if issubclass(kind, Settings):
+        frozen: Any = kind(**table)
+        return lambda: frozen
+    make = partial(kind, **checked_arguments(kind, table))
+    make()  # so that bad values are refused now
+    return make  # each user gets its own, since it may keep state
