@@ -1,3 +1,4 @@
+from . import metrics as metrics
 from .agents.behaviour import Behaviour as Behaviour
 from .agents.cover import ConstantRate as ConstantRate
 from .agents.cover import Dummies as Dummies
