@@ -27,6 +27,7 @@ from .agents.populations import SocialGraph as SocialGraph
 from .agents.replay import Replay as Replay
 from .agents.replies import Reply as Reply
 from .agents.sharing import Recipient as Recipient
+from .agents.sharing import leak as leak
 from .agents.user import User as User
 from .checking import check_mix as check_mix
 from .errors import InputError as InputError
