@@ -1,19 +1,17 @@
 """Redraw tables I to V and figures 3 to 6 of Marecki, Srivatsa and Varakantham.
 
-python -m analysis.leakage_pomdp [--watermark] [--out DIR]
+python -m analysis.leakage_pomdp [--curve CURVE.csv] [--out DIR]
 """
 
-import argparse
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from analysis.scaffold import arguments, panels, save
 from netsim.solvers.sharing import SharingModel, best_tampering, draw_tree, solve
-from netsim.watermark import Key, tampering_curve
 
 DETERMINISTIC, FUZZY = {"name": "deterministic", "levels": 2}, {"name": "fuzzy", "levels": 4}
 TABLES = {1: [DETERMINISTIC], 2: [FUZZY], 3: [DETERMINISTIC, FUZZY]}
@@ -64,8 +62,7 @@ def value(epochs: int, leak_reward: float, detection: float, honest: float = 0.5
 
 
 def figures() -> Figure:
-    figure = Figure((10, 7), layout="constrained")
-    third, fourth, fifth, sixth = figure.subplots(2, 2).flat
+    figure, (third, fourth, fifth, sixth) = panels(2, 2)
     values = [[value(epochs, -4, rate) for epochs in range(1, 11)] for rate in TENTHS]
     shown = np.ma.masked_equal(values, 0)
     mesh = third.pcolormesh(range(1, 11), TENTHS, shown, cmap="viridis", vmin=0)
@@ -90,37 +87,23 @@ def figures() -> Figure:
     return figure
 
 
-def against_the_watermark() -> pd.DataFrame:
-    """Let the recipient choose among tamperings measured on three of scikit-image's pictures."""
-    from skimage import data
-
-    pictures = [data.astronaut(), data.camera(), data.coffee()]
-    curve = tampering_curve(pictures, Key("study"), repeats=3)
-    options = best_tampering(model(10, DETERMINISTIC, false_alarm=0), curve).options
-    return options.sort_values("payoff", ascending=False).set_index(["tampering", "strength"])
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--watermark", action="store_true", help="add a measured curve (slow)")
-    parser.add_argument("--out", type=Path, default=Path("out"))
+    parser = arguments(__doc__)
+    parser.add_argument("--curve", help="let the recipient choose among measured tamperings")
     options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-
-    def report(name: str, title: str, table: pd.DataFrame) -> None:
-        table.to_csv(options.out / f"leakage-{name}.csv")
-        print(title, table.to_string(float_format="{:.2f}".format, na_rep="-"), "", sep="\n")
-
     for number, recipients in TABLES.items():
         short, long = (solve(model(epochs, *recipients, leak_reward=-1)) for epochs in (4, 10))
-        title = f"Table {number}: {short.value:.4f} over 4 epochs, {long.value:.6f} over 10"
-        report(f"table-{number}", title, short.table())
-        draw_tree(short).get_figure(root=True).savefig(options.out / f"leakage-tree-{number}.png")
-    report("table-4", "Table 4: the detection that a recipient allows", table_4())
-    report("table-5", "Table 5: CPU milliseconds, by epochs", table_5())
-    figures().savefig(options.out / "leakage-figures.png", dpi=90)
-    if options.watermark:
-        report("watermark", "The recipient's choices, best first", against_the_watermark())
+        print(f"Table {number}: {short.value:.4f} over 4 epochs, {long.value:.6f} over 10")
+        save(options.out, f"table-{number}", short.table(), draw_tree(short).figure)
+    print("Table 4: the detection that a recipient allows")
+    save(options.out, "table-4", table_4())
+    print("Table 5: CPU milliseconds, by epochs")
+    save(options.out, "table-5", table_5())
+    save(options.out, "leakage-figures", figures())
+    if options.curve:
+        print("The recipient's choices, best first")
+        choices = best_tampering(model(10, DETERMINISTIC, false_alarm=0), options.curve).options
+        save(options.out, "tampering", choices.sort_values("payoff", ascending=False))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 """Time the general POMDP solver on public models, and compare its values with pomdp-solve's.
 
-python -m analysis.benchmarks.pomdp [--models DIR] [--long] [--out DIR]
+python -m analysis.benchmarks.pomdp MODELS [--long] [--out DIR]
 """
 
-import argparse
 import time
 from pathlib import Path
 
 import pandas as pd
 
+from analysis.scaffold import arguments, save
 from netsim.solvers.pomdp import read_pomdp, solve
 
 # Model, horizon, and what pomdp-solve 5.5 finds at the start belief, with costs negated.
@@ -46,24 +46,18 @@ def measure(models: Path, name: str, horizon: int, reference: float | None) -> d
         "value": solution.value,
         "upper_bound": solution.upper_bound,
         "exact": solution.exact,
-        "pomdp_solve": reference,
+        "less_pomdp_solve": None if reference is None else solution.value - reference,
         "cpu_seconds": round(time.process_time() - began, 3),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path, default=Path("../shared/pomdp"))
+    parser = arguments(__doc__)
+    parser.add_argument("models", type=Path, help="the folder of .POMDP files")
     parser.add_argument("--long", action="store_true", help="add longer horizons")
-    parser.add_argument("--out", type=Path, default=Path("out"))
     options = parser.parse_args()
-    if not options.models.is_dir():
-        parser.error(f"{options.models} is missing; give the folder of .POMDP files as --models")
     cases = CHECKED + LONG * options.long
-    table = pd.DataFrame([measure(options.models, *case) for case in cases])
-    options.out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(options.out / "pomdp.csv", index=False)
-    print(table.to_string(index=False, float_format="{:.7f}".format, na_rep=""))
+    save(options.out, "pomdp", pd.DataFrame([measure(options.models, *case) for case in cases]))
 
 
 if __name__ == "__main__":

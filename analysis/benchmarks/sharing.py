@@ -3,17 +3,14 @@
 python -m analysis.benchmarks.sharing [--long] [--out DIR]
 """
 
-import argparse
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from analysis.scaffold import arguments, save
 from netsim.solvers.sharing import SharingModel, solve
-
-TENTH_HONEST = [0.1, 0.45, 0.45]
 
 
 def model(epochs: int, recipients: list[dict[str, Any]], broadcast: bool = False) -> SharingModel:
@@ -35,12 +32,14 @@ CASES = {
     "5 x 3 x 10": model(10, [{"count": 5, "levels": 3}]),
     "7 x 6 x 16": model(16, [{"count": 7, "levels": 6}]),
     "10 x 11 x 20": model(20, [{"count": 10, "levels": 11}]),
+    "200 x 2 x 500, unlike": model(500, unlike(200, levels=2)),
+    "200 x 2 x 500, a tenth honest": model(500, unlike(200, levels=2, prior=[0.1, 0.9])),
     "200 x 3 x 500, unlike": model(500, unlike(200, levels=3)),
-    "the same, a tenth honest": model(500, unlike(200, levels=3, prior=TENTH_HONEST)),
+    "200 x 3 x 500, a tenth honest": model(500, unlike(200, levels=3, prior=[0.1, 0.45, 0.45])),
 }
 LONG = {
     "10 x 11 x 30": model(30, [{"count": 10, "levels": 11}]),
-    "200 x 2 x 500, unlike": model(500, unlike(200, levels=2)),
+    "200 x 5 x 500, unlike": model(500, unlike(200, levels=5)),
     "200 x 11 x 500, unlike": model(500, unlike(200, levels=11)),
     "200 x 3 x 500, detection unlike too": model(500, unlike(200, True, levels=3)),
     "the same, broadcast": model(500, unlike(200, True, levels=3), broadcast=True),
@@ -52,7 +51,7 @@ LONG = {
 
 
 def measure(name: str, case: SharingModel) -> dict[str, object]:
-    began = time.process_time()
+    began, began_wall = time.process_time(), time.perf_counter()
     policy = solve(case)
     return {
         "recipients x levels x epochs": name,
@@ -62,19 +61,16 @@ def measure(name: str, case: SharingModel) -> dict[str, object]:
         "gap_percent": 100 * (1 - policy.value / policy.upper_bound),
         "exact": policy.exact,
         "cpu_seconds": time.process_time() - began,
+        "seconds": time.perf_counter() - began_wall,
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("--long", action="store_true", help="add harder models")
-    parser.add_argument("--out", type=Path, default=Path("out"))
     options = parser.parse_args()
     cases = CASES | LONG if options.long else CASES
-    table = pd.DataFrame([measure(*case) for case in cases.items()])
-    options.out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(options.out / "sharing.csv", index=False)
-    print(table.to_string(index=False, float_format="{:.4f}".format))
+    save(options.out, "sharing", pd.DataFrame([measure(*case) for case in cases.items()]))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
 """Measure the watermark: robustness, false positives, speed, and detection against quality.
 
-python -m analysis.benchmarks.watermark [PART ...] [--keys N] [--out DIR]
+python -m analysis.benchmarks.watermark [--parts PART ...] [--keys N] [--out DIR]
 """
 
-import argparse
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from skimage import data
 
+from analysis.scaffold import arguments, panels, save
 from netsim.watermark import Key, detect, embed, psnr, tamper, tampering_curve
 
 # The mark's band and filters were chosen on the first six, and never on the others.
@@ -62,12 +61,12 @@ def false_positives(keys: int) -> pd.DataFrame:
     rows = []
     for name in STANDARD:
         original, key = standard(name), Key(name)
-        copy = embed(original, key, "someone else")
+        copy = embed(original, key, NAMES[0])
         for trial in range(10 * keys):
             wrong, names = Key(f"{name} {trial}"), [f"{trial} {other}" for other in NAMES]
             cases = {
                 "unmarked": partial(detect, original, wrong, NAMES, quick=True),
-                "wrong key": partial(detect, copy, wrong, names, quick=True),
+                "wrong key": partial(detect, copy, wrong, NAMES, quick=True),
                 "marked for another": partial(detect, copy, key, names),
             }
             if trial < keys:
@@ -120,42 +119,26 @@ def curves(keys: int) -> pd.DataFrame:
     return tampering_curve(map(standard, STANDARD), Key("curves"), repeats=keys)
 
 
-def draw(curve: pd.DataFrame, path: Path) -> None:
-    """Draw a panel for each tampering, with each point's strength beside it."""
-    kinds = curve[curve["tampering"] != "none"].groupby("tampering", sort=False)
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    panels = figure.subplots(2, 4, sharex=True, sharey=True).ravel()
-    for panel, (kind, rows) in zip(panels, kinds, strict=False):
-        panel.plot(rows["quality"], rows["detection"], "o-", markersize=4)
-        panel.set(title=kind, xlim=(-0.05, 1.05), ylim=(-0.08, 1.15))
-        for row in rows[rows["detection"] < 1].itertuples():
-            spot = row.quality, row.detection
-            panel.annotate(f"{row.strength:g}", spot, (6, -2), textcoords="offset points", size=8)
-    panels[-1].remove()
-    panels[3].tick_params(labelbottom=True)
-    figure.supxlabel("remaining quality")
-    figure.supylabel("share of leaks traced")
-    figure.savefig(path, dpi=80)
+def draw(curve: pd.DataFrame) -> Figure:
+    """Draw a line for each tampering."""
+    figure, (ax,) = panels()
+    for kind, rows in curve[curve["tampering"] != "none"].groupby("tampering", sort=False):
+        ax.plot(rows["quality"], rows["detection"], "o-", markersize=4, label=kind)
+    ax.set(xlabel="Remaining quality", ylabel="Share of leaks traced", xlim=(0, 1))
+    figure.legend(loc="outside right center", frameon=False)
+    return figure
 
 
 PARTS = {part.__name__: part for part in (robustness, false_positives, timings, curves)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
-    parser.add_argument("--keys", type=int, default=1, help="repeats, each with fresh marks")
-    parser.add_argument("--out", type=Path, default=Path("out"))
-    arguments = parser.parse_args()
-    if not set(arguments.parts) <= set(PARTS) or arguments.keys < 1:
-        parser.error(f"choose parts from {', '.join(PARTS)}, and 1 or more keys")
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    for name in arguments.parts or PARTS:
-        table = PARTS[name](arguments.keys)
-        table.to_csv(arguments.out / f"watermark-{name}.csv", index=False)
-        print(f"\n{name}\n{table.round(3).to_string(index=False)}", flush=True)
-        if name == "curves":
-            draw(table, arguments.out / "watermark-curves.png")
+    parser = arguments(__doc__, keys=1)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    for name in options.parts:
+        table = PARTS[name](options.keys)
+        save(options.out, name, table, *[draw(table)] if name == "curves" else [])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from netsim.files import staged
 
 if TYPE_CHECKING:
     from netsim.solvers.sharing import Advice, Policy, Tampering
+    from netsim.solvers.sharing.policy import Step
 
 _POMDP_METHODS = {"auto": "auto", "exact": "exact", "fast": "point-based"}
 _PICTURES = (".png", ".svg", ".pdf")
@@ -141,7 +142,7 @@ def _as_object(found: "Policy", advice: "Advice | None", choice: "Tampering | No
 
 def _print(found: "Policy", advice: "Advice | None", choice: "Tampering | None", show: int) -> None:
     error = f" ± {found.standard_error:.2g} (simulated)" if found.standard_error else ""
-    scenarios = None if advice or choice else found.table(show)
+    courses = [] if advice or choice else found.scenarios(show)
     rows = [
         ("Epochs to come", found.epochs),
         ("Expected reward", f"{found.value:.{5 if error else 8}g}{error}"),
@@ -150,15 +151,31 @@ def _print(found: "Policy", advice: "Advice | None", choice: "Tampering | None",
     ]
     print_table(["", ""], rows)
     if advice:
-        header = ["recipient", "alarms", "pending", "leak rate (95%)", "decision", "alarms to stop"]
-        print_table(header, map(_advice_row, advice.partners.to_dict("records")))
+        header = [
+            "recipient",
+            "alarms",
+            "pending",
+            "leak rate (95%)",
+            "decision",
+            "alarms\nto stop",
+        ]
+        safest_first = advice.partners.sort_values(["decision", "leak_rate"], kind="stable")
+        print_table(header, map(_advice_row, safest_first.to_dict("records")))
     if choice:
         paying = choice.options[choice.options["payoff"] > 0]
         best = paying.sort_values(["payoff", "detection"], ascending=[False, True]).head(8)
         title = "The recipient's best choices" if len(best) else "No choice gets it a packet"
         print_table(list(best.columns), best.itertuples(index=False), title)
-    if scenarios is not None and len(scenarios.columns) > 1:
-        print_table(list(scenarios.columns), scenarios.itertuples(index=False))
+    if courses and len(courses[0]) > 1:
+        header = [f"epoch {number}" for number in range(1, len(courses[0]) + 1)]
+        print_table(header, (list(map(_step_cell, course)) for course in courses))
+
+
+def _step_cell(step: "Step") -> str:
+    names, outcomes = step
+    return (
+        ", ".join(map(" ".join, zip(names, outcomes, strict=False)) if outcomes else names) or "-"
+    )
 
 
 def _advice_row(row: dict[Any, Any]) -> list[Any]:
@@ -169,5 +186,5 @@ def _advice_row(row: dict[Any, Any]) -> list[Any]:
         row["pending"],
         "{leak_rate:.2f} ({low:.2f}-{high:.2f})".format(**row),
         row["decision"],
-        int(needed) if math.isfinite(needed) else "none would",
+        int(needed) if math.isfinite(needed) else "never",
     ]

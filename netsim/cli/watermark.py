@@ -59,7 +59,12 @@ def embed(
 def detect(
     suspect: Annotated[Path, typer.Argument(metavar="IMAGE", help="A picture, or a .npy array.")],
     key_file: KeyFile,
-    recipient: Annotated[list[str], typer.Option(metavar="NAME", help="Repeat for each name.")],
+    recipient: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeat for each name.")
+    ] = None,
+    names: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="A table with a column `recipient`.")
+    ] = None,
     level: Annotated[float, typer.Option(help="Call a mark found below this p-value.")] = 1e-6,
     quick: Annotated[bool, typer.Option("--quick", help="Skip turned and resized copies.")] = False,
     as_json: Json = False,
@@ -67,7 +72,13 @@ def detect(
     """Say whose mark IMAGE carries. P-values allow for every name and alignment tried."""
     from netsim.watermark import Key, detect_file
 
-    result = detect_file(suspect, Key.load(key_file), recipient, quick=quick)
+    secret = Key.load(key_file)
+    if names and names.samefile(key_file):  # a complaint about the table would quote it
+        raise InputError(f"{names} is the key file; --names takes a table of recipients")
+    suspects = [*(recipient or ()), *(_listed(names) if names else ())]
+    if not suspects:
+        raise InputError("say whom to look for, with --recipient NAME or --names FILE.csv")
+    result = detect_file(suspect, secret, suspects, quick=quick)
     found = result.found(level)
     if as_json:
         print_json({"matches": [match._asdict() for match in result.matches], "found": found})
@@ -78,3 +89,9 @@ def detect(
     ]
     title = f"Marks found at p < {level:g}: {len(found)} of {len(result.matches)} tried"
     print_table(["recipient", "p-value", "score", ""], rows, title)
+
+
+def _listed(path: Path) -> list[str]:
+    from netsim.trace.tables import read_table
+
+    return list(read_table(path, {"recipient": ["partner", "name"]})["recipient"].names())

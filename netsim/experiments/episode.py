@@ -33,8 +33,8 @@ class Episode:
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
     >>> sim.add_traffic(netsim.Sharing(model, period=60, recipients=cast))
     >>> episode = Episode(sim.run(until=600))
-    >>> episode.reward, episode.advice(epoch=1).next
-    (14.0, ['bo'])
+    >>> episode, episode.advice(epoch=1).next
+    (<Episode: 10 shared, 1 leaked, 1 alarmed, reward 14>, ['bo'])
     """
 
     def __init__(self, run: Run, sender: str | None = None) -> None:
@@ -53,6 +53,13 @@ class Episode:
         begun = int(ticks(np.nextafter([run.until], 0), self.period)[0]) + 1
         self.epochs, self._run = min(begun, self.model.epochs), run
 
+    def __repr__(self) -> str:
+        packets = self.packets
+        return (
+            f"<Episode: {len(packets):,} shared, {packets['leaked'].sum():,} leaked, "
+            f"{packets['alarm'].count():,} alarmed, reward {self.reward:g}>"
+        )
+
     def _log(self, table: str, owner: str = "user") -> pd.DataFrame:
         """Give this sender's rows of a log, the first for each packet."""
         log = self._run.logs.get(table)
@@ -70,11 +77,12 @@ class Episode:
         `leaked`, `lost` and `reward` are the truth, which the sender does not see. A packet lost on
         its way to the recipient earns nothing.
         """
-        shares, messages = self._log("shares"), self._run.messages
+        shares, pieces = self._log("shares"), self._run.truth.messages()
+        lost_ids = pd.concat(piece["id"][piece["status"] == "lost"] for piece in pieces)
         packets = shares[["time"]].assign(
             alarm=self._log("alarms")["time"].reindex(shares.index),
             leaked=shares.index.isin(self._log("leaks", "sender").index),
-            lost=shares["message"].isin(messages.loc[messages["status"] == "lost", "id"]),
+            lost=shares["message"].isin(lost_ids),
         )
         packets = packets.reset_index()
         partners = {partner.name: partner for partner in self.model.partners()}

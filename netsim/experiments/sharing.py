@@ -61,8 +61,7 @@ class Sharing:
         names = model.names
         if sender == monitor or sender in names or monitor in names:
             raise InputError("the sender, the monitor and the recipients need different names")
-        for name in (name for name in recipients or () if name not in names):
-            raise InputError(unknown("recipient", name, names))
+        _check_cast(recipients or {}, names, marked=key is not None)
         self.model, self.policy = model, policy or solve(model)
         if self.policy.epochs != model.epochs:
             raise InputError(f"the policy is for {self.policy.epochs} epochs, not {model.epochs}")
@@ -78,9 +77,7 @@ class Sharing:
         else:
             from netsim.watermark import detect, embed  # only marked packets need Pillow
 
-            self._monitor = WatermarkMonitor(
-                lambda leak: detect(leak, key, names, quick=True).found()
-            )
+            self._monitor = WatermarkMonitor(lambda leak: detect(leak, key, names).found())
             marks["content"] = lambda epoch, name: embed(contents[epoch % len(contents)], key, name)
         self._sender = SharingSender(self.policy, model.period, monitor, patience, wait, **marks)
 
@@ -101,6 +98,20 @@ class Sharing:
         model = self.model.model_dump_json(exclude_defaults=True)
         user.log("sharing", model=model, patience=self._sender.patience, **promise)
         yield from self._sender(user)
+
+
+def _check_cast(recipients: Mapping[str, Script], names: list[str], *, marked: bool) -> None:
+    for name, behaviour in recipients.items():
+        if name not in names:
+            raise InputError(unknown("recipient", name, names))
+        if not isinstance(behaviour, Recipient):
+            continue
+        if marked and behaviour.detection is not None:
+            raise InputError(f"{name!r}: real marks set their own detection; give tamper instead")
+        if not marked and behaviour.tamper:
+            raise InputError(
+                f"{name!r} has nothing to tamper with; give a key and contents, or give detection"
+            )
 
 
 def _leak_rates(partner: Partner, epochs: int, rng: np.random.Generator) -> list[float]:

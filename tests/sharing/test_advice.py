@@ -53,6 +53,11 @@ def test_thirty_partners_take_their_names_from_the_table():
     assert (advice.next, kept) == (["good"], ["good", "recipient-29", "recipient-30"])
 
 
+def test_a_notebook_shows_names_as_text():
+    page = advise(model_of(9, {"levels": 2}), history(**{"<b>": "qq"}))._repr_html_()
+    assert (page.count("&lt;b&gt;"), page.count("<b>")) == (2, 0)
+
+
 def test_a_members_alarms_count_against_its_group():
     group = {"name": "lab", "members": ["ann", "bo"], "levels": 3}
     partners = advise(model_of(10, group), history(ann="a", bo="aq", lab="q")).partners

@@ -1,11 +1,13 @@
+import hashlib
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from sharing_models import model_of
+from sharing_models import TOML, model_of
 
 import netsim
-from netsim.agents.sharing import leak
 from netsim.solvers.sharing import solve
 from netsim.watermark import Key, tamper
 
@@ -68,7 +70,7 @@ def test_the_monitor_keeps_to_its_rates():
 
 def test_a_late_alarm_overturns_a_quiet_outcome():
     def slow(user):
-        leak(user, (yield user.receive()).payload, after=25)
+        netsim.leak(user, (yield user.receive()).payload, after=25)
 
     policy, model = Always(5), model_of(5, {"name": "ann", "levels": 3}, **SURE)
     play(model, policy, patience=2, recipients={"ann": slow})
@@ -128,17 +130,23 @@ def test_real_watermarks_trace_leaks_and_the_key_stays_out(tmp_path):
     ramp = np.tile(np.arange(128, dtype=np.uint8), (128, 1)) + 60
     cast = {
         "honest": netsim.Recipient(0),
-        "careless": netsim.Recipient(1, tamper=lambda copy, rng: tamper(copy, "jpeg", 60)),
-        "thorough": netsim.Recipient(1, tamper=lambda copy, rng: tamper(copy, "noise", 250)),
+        "careless": netsim.Recipient(1, tamper=lambda copy, rng: tamper(copy, "jpeg", 60)[::-1]),
+        "thorough": netsim.Recipient([1, 0], tamper=lambda copy, rng: tamper(copy, "noise", 250)),
     }
     model = model_of(3, {"names": list(cast), "levels": 2}, leak_reward=-1, broadcast=True, **SURE)
-    run = play(model, recipients=cast, key=Key("open sesame"), contents=[ramp])
+    key = Key("open sesame")
+    run = play(model, recipients=cast, key=key, contents=[ramp])
     assert run.logs["alarms"]["recipient"].tolist() == ["careless"]
     shares = run.logs["shares"]["recipient"].value_counts().to_dict()
     assert shares == {"honest": 3, "thorough": 3, "careless": 1}
     run.save(tmp_path / "run")
-    assert "sesame" not in "".join(log.to_csv() for log in run.logs.values())
-    assert b"sesame" not in (tmp_path / "run" / "run.json").read_bytes()
+    tables = [pd.read_parquet(path).to_csv() for path in tmp_path.rglob("*.parquet")]
+    shown = repr([tables, vars(netsim.Sharing(model, period=1, key=key, contents=[ramp]))])
+    everything = shown.encode() + pickle.dumps(run) + (tmp_path / "run" / "run.json").read_bytes()
+    digest = hashlib.sha256(b"open sesame")  # as good as the key, to whoever has it
+    assert digest.digest() in pickle.dumps(key)
+    for secret in (b"sesame", digest.digest(), digest.hexdigest().encode()):
+        assert secret not in everything
 
 
 def test_tampering_lowers_a_given_rate():
@@ -153,6 +161,15 @@ def test_tampering_lowers_a_given_rate():
         ({"recipients": {"anne": netsim.Recipient()}}, "did you mean 'ann'"),
         ({"monitor": "ann"}, "different names"),
         ({"key": Key("k")}, "key and contents"),
+        ({"recipients": {"ann": netsim.Recipient(1, tamper=max)}}, "nothing to tamper with"),
+        (
+            {
+                "recipients": {"ann": netsim.Recipient(detection=0)},
+                "key": Key("k"),
+                "contents": [0],
+            },
+            "give tamper instead",
+        ),
         ({"patience": 0}, "patience"),
         ({"policy": Always(3)}, "for 3 epochs"),
     ],
@@ -160,3 +177,15 @@ def test_tampering_lowers_a_given_rate():
 def test_a_bad_set_up_is_explained(options, message):
     with pytest.raises(netsim.InputError, match=message):
         play(model_of(5, {"name": "ann", "levels": 2}), **options)
+
+
+def test_a_scenario_file_gives_the_same_episode_as_python(tmp_path):
+    (tmp_path / "model.toml").write_text(TOML + '[[recipients]]\nnames = ["a", "b"]\nlevels = 3')
+    options = {"period": 10, "patience": 2, "mean_delay": 5}
+    table = {"kind": "sharing", "model": "model.toml", "leak_rates": {"a": 1}, **options}
+    content = {"seed": 1, "duration": 100, "traffic": table, "mix": {"kind": "timed", "period": 1}}
+    written = netsim.Episode(netsim.Scenario(content, tmp_path).run()).packets
+    model, cast = model_of(10, {"names": ["a", "b"], "levels": 3}), {"a": netsim.Recipient(1, 5)}
+    scripted = netsim.Episode(play(model, patience=2, mean_delay=5, recipients=cast)).packets
+    pd.testing.assert_frame_equal(written, scripted)
+    assert written.query("recipient == 'a'")["leaked"].mean() == 1

@@ -18,7 +18,8 @@ def test_a_model_and_its_export_have_one_value(cli, model, tmp_path):
     general = cli("policy", exported, "--horizon", 6, "--json").json()
     assert ours["value"] == ours["upper_bound"] == pytest.approx(general["value"], abs=1e-12)
     assert ours["value"] > 0
-    assert (ours["exact"], general["exact"], general["action"]) == (True, True, "share-recipient-1")
+    assert (ours["exact"], general["exact"]) == (True, True)
+    assert general["action"] in ("share-recipient-1", "share-recipient-2")  # they are alike
     assert "--horizon" in cli("policy", exported).err
 
 

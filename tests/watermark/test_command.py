@@ -30,6 +30,15 @@ def test_a_leak_is_traced_and_the_key_is_nowhere(cli, suffix):
     assert Path("key").read_bytes().strip() not in everything + Path(out).read_bytes()
 
 
+def test_names_come_from_a_table_too(cli):
+    Path("partners.csv").write_text("Name;City\nann;Oslo\n007;London\nann;Rome\n")
+    cli("watermark", "embed", "in.npy", "out.npy", *KEYED, "007")
+    result = cli(
+        "watermark", "detect", "out.npy", *KEYED, "bo", "--names", "partners.csv", "--json"
+    )
+    assert (result.json()["found"], len(result.json()["matches"])) == (["007"], 3)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -40,6 +49,8 @@ def test_a_leak_is_traced_and_the_key_is_nowhere(cli, suffix):
         (("embed", "gone.png", "link.png", *KEYED, "bob"), "gone.png: No such file"),
         (("embed", "in.png", "out.png", *KEYED, "bob", "--recipient", "eve"), "one recipient"),
         (("embed", "in.png", "out.png", *KEYED, ""), "blank"),
+        (("detect", "in.png", "--key-file", "key"), "whom to look for"),
+        (("detect", "in.png", "--key-file", "key", "--names", "key"), "is the key file"),
         (("detect", "key", *KEYED, "bob"), "not a PNG"),
         (("detect", "in.npy", *KEYED, "bob", "--level", "5"), "between 0 and 1"),
         (("detect", "in.png", "--key-file", "gone", "--recipient", "bob"), "key file gone"),

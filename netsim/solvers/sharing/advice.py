@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,11 @@ class Advice:
     next: list[str]
     partners: pd.DataFrame
     policy: Policy
+
+    def _repr_html_(self) -> str:
+        words = escape(f"Share next with {', '.join(self.next) or 'nobody'}.")
+        table = self.partners.to_html(index=False, float_format="{:.3g}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{words}</p>{table}</div>'
 
 
 def advise(

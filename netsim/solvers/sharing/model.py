@@ -28,7 +28,7 @@ def _evenly_spaced(levels: Any) -> Any:
         return levels
     if not 2 <= levels <= MAX_LEVELS:
         raise InputError(f"give a number from 2 to {MAX_LEVELS:,}, or a list of leak rates")
-    return np.linspace(0, 1, levels).tolist()
+    return (np.arange(levels) / (levels - 1)).tolist()
 
 
 @lru_cache(maxsize=64)
@@ -106,7 +106,7 @@ class Recipients(Terms):
 
     def _levels(self) -> Floats:
         if self.error:
-            return np.linspace(0, 1, math.ceil(round(1 / (2 * self.error) + 1, 9)))
+            return np.array(_evenly_spaced(math.ceil(round(1 / (2 * self.error) + 1, 9))))
         return np.array(self.levels)
 
     def support(self, nodes: int = MAX_LEVELS) -> tuple[Floats, Floats]:

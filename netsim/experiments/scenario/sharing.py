@@ -1,0 +1,38 @@
+"""A scenario's [[traffic]] table of kind "sharing": a sender, its recipients and a monitor."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from netsim.agents.sharing import Recipient
+from netsim.errors import InputError
+from netsim.experiments.scenario.tables import Files, Table
+from netsim.experiments.sharing import Sharing
+from netsim.settings import PositiveSeconds, Probability, Seconds, Settings
+from netsim.solvers.sharing import load_model
+
+
+class _Shared(Settings):
+    model: Any
+    period: PositiveSeconds | None = None
+    patience: Annotated[int, Field(ge=1)] = 1
+    wait: bool = False
+    mean_delay: Seconds = 0
+    leak_rates: dict[str, Probability] = Field(default_factory=dict)
+    sender: str = "sender"
+    monitor: str = "monitor"
+
+
+def read_sharing(table: Table, key: str, files: Files) -> Callable[[], Sharing]:
+    """Check the table and its model. The function that is returned solves the model, once."""
+    options = dict(_Shared(**table))
+    path = files.find(key, "model", options.pop("model"))
+    try:
+        model = load_model(path)
+    except InputError as error:
+        raise InputError(f"model: {error}") from None
+    rates = options.pop("leak_rates")
+    cast = {name: Recipient(rate, options["mean_delay"]) for name, rate in rates.items()}
+    return cache(partial(Sharing, model, recipients=cast, **options))
