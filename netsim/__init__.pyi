@@ -33,6 +33,8 @@ from .checking import check_mix as check_mix
 from .errors import InputError as InputError
 from .errors import NetsimError as NetsimError
 from .errors import SimulationError as SimulationError
+from .experiments.dummy_design.design import DummyDesign as DummyDesign
+from .experiments.dummy_design.design import design_dummies as design_dummies
 from .experiments.episode import Episode as Episode
 from .experiments.scenario.scenario import Scenario as Scenario
 from .experiments.scenario.scenario import load_scenario as load_scenario

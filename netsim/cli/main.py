@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from netsim.cli import attack, policy, run, sweep, watermark
+from netsim.cli import attack, dummies, policy, run, sweep, watermark
 from netsim.errors import NetsimError, SimulationError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(attack.attack)
+app.command()(dummies.dummies)
 app.command()(policy.policy)
 app.command()(sweep.sweep)
 app.add_typer(watermark.app, name="watermark")

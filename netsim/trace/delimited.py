@@ -11,7 +11,7 @@ import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,6 +27,8 @@ HEAD_LINES = 200  # the header, or the first row, is looked for in these
 
 _BLOCK = 2**24
 _SEPARATORS = "\t;,| "
+# A zip file that has a password, or an unknown method of packing, raises RuntimeError.
+_UNREADABLE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
 
 
@@ -135,7 +137,7 @@ def _find_header(
             fits = len(_split(below, separator)) == len(cells)
             if fits or number in rows:
                 found.append((not fits, number not in rows, number, separator, cells))
-    return min(found)[2:] if found else None
+    return min(found, key=lambda each: each[:3])[2:] if found else None
 
 
 def _find_rows(path: Path, head: list[str]) -> tuple[int, str, None]:
@@ -167,7 +169,12 @@ def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
     cells = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(cells)]
+    found = [cell.strip() for cell in next(cells)]
+    # White space that is always beside another separator only pads it.
+    for mark in ";,|" if separator.isspace() else "":
+        if all(left.endswith(mark) or right.startswith(mark) for left, right in pairwise(found)):
+            return [line.strip()]
+    return found
 
 
 def _tidy(body: bytes, separator: str) -> bytes:
@@ -195,7 +202,7 @@ def _unpack(path: Path) -> bytes:
         data.decode()
     except UnicodeDecodeError:
         raise InputError(f'{path}: not UTF-8 text; save it as "CSV UTF-8" or as Parquet') from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if b"\0" in data:
         raise InputError(f'{path}: not text, as it has NUL bytes; save it as "CSV UTF-8"')

@@ -86,8 +86,9 @@ def test_rates_from_a_stretch_of_a_log():
         Traffic.from_log(log, 50)
 
 
-def broken(*arguments):
-    return {found.name for found in check_conditions(*arguments) if not found.holds}
+def broken(traffic, period, *others):
+    found = check_conditions(traffic, Rounds(period=period), *others)
+    return {condition.name for condition in found if not condition.holds}
 
 
 def test_the_papers_traffic_meets_every_condition_until_it_is_thinned_or_bunched():

@@ -1,20 +1,92 @@
-"""A scenario's [dummies] table."""
+"""A scenario's [dummies] table: rates outright, a saved plan, or a request for the best plan."""
 
+import math
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netsim.agents.cover import Dummies
-from netsim.experiments.scenario.tables import Files, as_table, as_tables
+from netsim.errors import InputError, unknown
+from netsim.experiments.dummy_design.pilot import SAMPLE, Pilot
+from netsim.experiments.dummy_design.request import Request
+from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
+from netsim.settings import Seconds, Settings
+from netsim.solvers.dummies import read_plan
 
 if TYPE_CHECKING:
     from netsim.experiments.scenario.scenario import Scenario
+
+_KEYS = {*Dummies.model_fields, *Request.model_fields, "plan", "rates_from", "name"}
+
+
+class _Stretch(Settings):
+    rates_from: tuple[Seconds, Seconds] | None
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One table. A `source` supplies the rates of senders and receivers that `dummies` lacks."""
+
+    key: str
+    dummies: Dummies
+    source: Path | Request | None
+    rates_from: tuple[float, float] | None
 
 
 class DummySchedule:
     """The checked table, or tables. Data files are noted in `files`, and read only by `resolve`."""
 
     def __init__(self, given: Any, files: Files) -> None:
-        self._dummies = [Dummies(**as_table(table)) for table in as_tables(given)]
+        self._entries = []
+        for number, table in enumerate(tables := as_tables(given), 1):
+            key = f"dummies.{number}" if isinstance(given, list | tuple) else "dummies"
+            try:
+                self._entries.append(_read(table, key, files))
+            except InputError as error:
+                raise InputError(f"{error}{f' (table {number})' * (len(tables) > 1)}") from None
+        if any(b.dummies.start <= a.dummies.start for a, b in pairwise(self._entries)):
+            raise InputError('start: give each table a later one than the last, as in "2 hours"')
 
     def resolve(self, scenario: "Scenario", seed: int) -> list[Dummies]:
-        """Give the rates for a run with this seed."""
-        return self._dummies
+        """Give the rates for a run with this seed, on which made-up contacts depend."""
+        sources = [entry.source for entry in self._entries]
+        sample = SAMPLE * any(isinstance(each, Request) and bool(each.error) for each in sources)
+        pilot = cache(lambda: Pilot.of(scenario.simulation(seed), scenario.duration, sample=sample))
+
+        def filled(entry: _Entry, end: float) -> Dummies:
+            if entry.source is None:
+                return entry.dummies
+            if isinstance(entry.source, Path):
+                plan = read_plan(entry.source)
+            else:
+                traffic = pilot().traffic(*entry.rates_from or (entry.dummies.start, end))
+                opens, closes = scenario.observer.window(pilot().duration)
+                plan = entry.source.plan(traffic, pilot().delay, closes - opens)
+            return entry.dummies.model_copy(update=plan.rates())
+
+        schedule, starts = [], [*(entry.dummies.start for entry in self._entries), math.inf]
+        for entry, end in zip(self._entries, starts[1:], strict=True):
+            if entry.dummies.start < (scenario.duration or math.inf):
+                with under(entry.key):
+                    schedule.append(filled(entry, end))
+        return schedule
+
+
+def _read(given: Any, key: str, files: Files) -> _Entry:
+    table = as_table(given)
+    for stray in sorted(table.keys() - _KEYS):
+        raise InputError(unknown("key", stray, _KEYS))
+    ways = {"senders", "receivers"}, {"plan"}, {*Request.model_fields, "rates_from"}
+    if len(used := [min(table.keys() & way) for way in ways if table.keys() & way]) > 1:
+        raise InputError(f"{' and '.join(used)} each set the rates; keep one of them")
+    source: Path | Request | None = None
+    if "plan" in table:
+        source = files.find(key, "plan", table["plan"])
+    elif table.keys() & ways[2]:
+        if "weights" in table:
+            table["weights"] = files.find(key, "weights", table["weights"])
+        source = Request(**{name: table[name] for name in table.keys() & Request.model_fields})
+    dummies = Dummies(**{name: table[name] for name in table.keys() & Dummies.model_fields})
+    return _Entry(key, dummies, source, _Stretch(rates_from=table.get("rates_from")).rates_from)

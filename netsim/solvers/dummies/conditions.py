@@ -10,6 +10,7 @@ from netsim.clock import ticks
 from netsim.solvers.dummies.plan import Plan
 from netsim.solvers.dummies.prediction import with_dummies
 from netsim.solvers.dummies.traffic import Traffic
+from netsim.trace.system import Rounds
 
 MUCH = 10  # "much less than" is taken as a factor of ten
 FEW = 0.05  # a condition still holds if no more than this share breaks it
@@ -27,7 +28,7 @@ class Condition:
 
 def check_conditions(
     traffic: Traffic,
-    period: float,
+    delay: Rounds,
     duration: float,
     plan: Plan | None = None,
     sends: pd.DataFrame | None = None,
@@ -37,11 +38,13 @@ def check_conditions(
     With `sends`, the `time` and `user` of real messages, also test that they are Poisson.
 
     >>> traffic = Traffic({"ann": 90, "bo": 10}, {"cy": 100})
-    >>> [c.finding for c in check_conditions(traffic, period=1, duration=1000) if not c.holds]
+    >>> [c.finding for c in check_conditions(traffic, Rounds(period=1), 1000) if not c.holds]
     ['the busiest sender sends 90% of all messages']
     """
+    period = delay.period
     sent, received = (rates * period for rates in with_dummies(traffic, plan))
-    found = []
+    stand_in = f"the system is treated as a timed pool with a period of {period:.3g} s"
+    found = [Condition("one timed mix", delay.timed, "it is one" if delay.timed else stand_in)]
 
     def add(name: str, share: float, finding: str, limit: float = FEW) -> None:
         found.append(Condition(name, bool(share <= limit), finding.format(f"{share:.0%}")))

@@ -59,16 +59,18 @@ class LatencyLimit:
             )
         return cls(seconds(found[2]), float(found[1]) / 100 if found[1] else None)
 
-    def best_pool(self, alpha: float = 0.5) -> tuple[float, float]:
+    def best_pool(self, messages: float = math.inf) -> tuple[float, float]:
         """Choose the `period` and `alpha` of the binomial pool that hides most within the limit.
 
         Equation 10 is proportional to period (2 - alpha) / alpha, which is twice the mean latency,
         whatever the dummies. Under a percentile, the mean is largest if just that share leaves at
-        the first firing. Under a mean all pools tie, so the given `alpha` is kept.
+        the first firing. Alpha is three standard errors above it, so that a run of so many
+        `messages` keeps the limit too. Under a mean all pools tie, and alpha is one half.
 
         >>> LatencyLimit.parse("p95=10 min").best_pool()
         (600.0, 0.95)
         """
         if self.share is None:
-            return 2 * self.seconds * alpha / (2 - alpha), alpha
-        return self.seconds, self.share
+            return self.seconds * 2 / 3, 0.5
+        margin = 3 * math.sqrt(self.share * (1 - self.share) / messages)
+        return self.seconds, min(1.0, self.share + margin)

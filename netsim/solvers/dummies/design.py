@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from netsim.errors import InputError, unknown
 from netsim.solvers.dummies.filling import Basin, best_share
-from netsim.solvers.dummies.plan import Plan
+from netsim.solvers.dummies.plan import GOALS, Plan
 from netsim.solvers.dummies.prediction import predict
 from netsim.solvers.dummies.relationships import lift
 from netsim.solvers.dummies.traffic import Traffic
@@ -17,7 +17,6 @@ from netsim.solvers.dummies.weights import read_weights
 from netsim.trace.system import Rounds
 from netsim.trace.tables import Source
 
-GOALS = ("proportional", "maximin", "uniform")
 MAX_OVERHEAD = 1e12  # dummies for each real message
 
 

@@ -1,12 +1,15 @@
 """A dummy plan, and its CSV file."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from netsim.files import PathLike
 from netsim.solvers.dummies.traffic import positive_rates
 from netsim.trace.tables import Source, read_table, write_csv
+
+GOALS = ("proportional", "maximin", "uniform")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,10 @@ class Plan:
     def sender_share(self) -> float:
         """The part of the budget that senders spend; 0 if there is no budget."""
         return float(self.senders.sum()) / (self.budget or 1)
+
+    def rates(self) -> dict[str, Any]:
+        """Give the keywords for `Dummies(**plan.rates())`, which a `Simulation` takes."""
+        return {"senders": self.senders.to_dict(), "receivers": self.receivers.to_dict()}
 
     def frame(self) -> pd.DataFrame:
         """One row for each user with dummies: `side` (sender or receiver), `user`, `rate`."""

@@ -1,0 +1,236 @@
+"""`netsim dummies`: plan dummy traffic, predict what it buys, and check that by simulation."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from netsim.cli.output import (
+    Json,
+    Overrides,
+    Plugins,
+    print_json,
+    print_table,
+    progress_bar,
+    read_overrides,
+)
+from netsim.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from netsim.experiments.dummy_design.check import Check
+    from netsim.experiments.dummy_design.design import DummyDesign
+
+_FIGURES = {
+    "least_error": "Least error of any pair",
+    "mean_error": "Mean error",
+    "first_exposed": "First related pair exposed after",
+    "half_exposed": "Half of them exposed after",
+}
+_MEASURES = {
+    "weighted": "Error, by messages",
+    "weakest": "Error, weakest pairs",
+    "misclassified": "Pairs misclassified",
+}
+_UNITS = {"years": 31_557_600, "days": 86_400, "h": 3600, "min": 60}
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def dummies(
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="SCENARIO", help="Traffic and mix. Its own [dummies] are left out."),
+    ] = None,
+    budget: Annotated[float | None, _option("N", "Dummies per second, in all.")] = None,
+    goal: Annotated[
+        str | None, _option("GOAL", "proportional (the default), maximin or uniform.", "--goal")
+    ] = None,
+    error: Annotated[
+        float | None, _option("MSE", "Find the least budget that leaves every pair this error.")
+    ] = None,
+    observe: Annotated[
+        str | None, _option("TIME", "How long the attacker watches. Default: the whole run.")
+    ] = None,
+    max_latency: Annotated[
+        str | None, _option("p95=600", "Also choose the pool's period and alpha, within this.")
+    ] = None,
+    sender_share: Annotated[float | None, _option("SHARE", "Fix the senders' part.")] = None,
+    weights: Annotated[
+        Path | None, _option("FILE.csv", "Who needs more protection: sender, receiver, weight.")
+    ] = None,
+    start: Annotated[str | None, _option("TIME", "Take the rates from this time on.")] = None,
+    until: Annotated[str | None, _option("TIME", "Take the rates up to this time.")] = None,
+    sends: Annotated[
+        Path | None, _option("LOG", "Plan from a log of sends (time, user), and --deliveries.")
+    ] = None,
+    deliveries: Annotated[Path | None, _option("LOG", "The log of deliveries.")] = None,
+    sigmas: Annotated[
+        float, typer.Option(metavar="Z", help="Standard errors at which a pair is exposed.")
+    ] = 3,
+    check: Annotated[bool, typer.Option(help="Simulate the plan, and attack it.")] = True,
+    check_messages: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Stop the check after about so many messages.")
+    ] = 2_000_000,
+    method: Annotated[str, typer.Option(metavar="NAME", help="The check's attack.")] = "auto",
+    out: Annotated[Path | None, _option("PLAN.csv", "Write the plan.")] = None,
+    exposure: Annotated[
+        Path | None, _option("FILE.csv", "Write each related pair's time to exposure.")
+    ] = None,
+    overrides: Overrides = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Plan dummy traffic, predict its protection, and check that by simulation.
+
+    With --sends and --deliveries, SCENARIO needs only a [mix] table, which --set can also give.
+    """
+    import netsim
+    from netsim.solvers.methods import method_names
+    from netsim.trace.tables import write_csv
+
+    netsim.load_plugins(plugins)
+    if method not in method_names():
+        raise InputError(unknown("method", method, method_names()))
+    settings, inputs = _source(file, sends, deliveries, read_overrides(overrides))
+    _check_targets([out, exposure], [file, weights, *inputs, *(plugins or ())])
+    with progress_bar("Pilot run") as progress:
+        design = netsim.design_dummies(
+            budget=budget,
+            goal=goal,
+            error=error,
+            observe=observe,
+            max_latency=max_latency,
+            sender_share=sender_share,
+            weights=weights,
+            start=start or 0,
+            until=until,
+            progress=progress,
+            **settings,
+        )
+    facts = _facts(design, sigmas)
+    if exposure:
+        write_csv(design.predict(design.plan).exposure(sigmas), exposure)
+    if out:
+        design.plan.save(out)
+    if not as_json:
+        _print_design(facts, is_chosen=max_latency is not None)
+    result, unchecked = None, None
+    try:
+        with progress_bar("Checking by simulation") as progress:
+            if check:
+                result = design.check(method, max_messages=check_messages, progress=progress)
+    except InputError as reason:  # the plan stands, even if it is out of an attack's reach
+        unchecked = str(reason)
+    if as_json:
+        checked = {"check": result and result.as_dict(), "unchecked": unchecked}
+        print_json(facts | checked | {"out": out, "exposure": exposure})
+        return
+    if result:
+        _print_check(result, design, is_stand_in=sends is not None)
+    if unchecked:
+        print(f"Not checked by simulation: {unchecked}.")
+    for path in filter(None, (out, exposure)):
+        print(f"Wrote {path}")
+
+
+def _source(
+    file: Path | None, sends: Path | None, deliveries: Path | None, overrides: dict[str, Any]
+) -> tuple[dict[str, Any], list[Path]]:
+    """Give the arguments of `design_dummies` that say what to protect, and their files."""
+    import netsim
+    from netsim.experiments.dummy_design.operator import read_operator
+
+    if sends and deliveries:
+        return read_operator(file, sends, deliveries, overrides)
+    if sends or deliveries or not file:
+        raise InputError("name a scenario file, or both logs with --sends and --deliveries")
+    scenario = netsim.load_scenario(file, overrides)
+    # The plan that the scenario follows plays no part here, and may be replaced by a new one.
+    inputs = [path for key, path in scenario.files.items() if not key.endswith(".plan")]
+    return {"source": scenario}, inputs
+
+
+def _check_targets(targets: list[Path | None], inputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for target in filter(None, targets):
+        if target.is_dir() or target.resolve() in taken:
+            raise InputError(f"{target} is a folder, an input or another output; name another file")
+        taken.add(target.resolve())
+
+
+def _facts(design: "DummyDesign", sigmas: float) -> dict[str, Any]:
+    from netsim.public import describe
+
+    plan, traffic = design.plan, design.traffic
+    return {
+        "goal": design.goal,
+        "budget": plan.budget,
+        "sender_share": plan.sender_share,
+        "gain": design.gain,
+        "real_rate": traffic.total,
+        "senders": len(traffic.senders),
+        "receivers": len(traffic.receivers),
+        "mix": describe(design.mix),
+        "period": getattr(design.mix, "period", None),
+        "alpha": getattr(design.mix, "alpha", None),
+        "observe": design.observe,
+        "predicted": design.summary(sigmas).to_dict(),
+        "conditions": [asdict(condition) for condition in design.conditions],
+    }
+
+
+def _print_design(facts: dict[str, Any], is_chosen: bool) -> None:
+    budget, share = facts["budget"], facts["sender_share"]
+    whose = "the least error" if facts["goal"] == "maximin" else "every pair's error, at least"
+    rows = [
+        ("Real traffic", f"{facts['real_rate']:.4g} per second, from {facts['senders']:,} senders"),
+        ("Mix, as chosen" if is_chosen else "Mix", facts["mix"]),
+        ("Dummies", f"{budget:.4g} per second, {budget / facts['real_rate']:.3g} per real message"),
+        ("Senders' share", f"{share:.1%}"),
+        ("Predicted gain", f"{facts['gain']:.4g} times {whose}"),
+    ]
+    print_table(["", ""], rows, f"The {facts['goal']} plan")
+    columns = facts["predicted"].values()
+    table = [
+        (label, *(_time(column[key]) if "exposed" in key else column[key] for column in columns))
+        for key, label in _FIGURES.items()
+        if key in facts["predicted"]["with"]
+    ]
+    title = f"Predicted for least squares, watching for {_time(facts['observe'])}"
+    print_table(["", "no dummies", "this plan", "uniform plan"], table, title)
+    broken = [(each["name"], each["finding"]) for each in facts["conditions"] if not each["holds"]]
+    if broken:
+        print_table(["", ""], broken, "Conditions of the formula that do not hold")
+    else:
+        print("The formula's conditions all hold.\n")
+
+
+def _print_check(check: "Check", design: "DummyDesign", is_stand_in: bool) -> None:
+    names = {"strongest": check.method, "blind": "blind guess"}
+    rows = [
+        ("" if place else label, names.get(attacker, attacker), *figures)
+        for measure, label in _MEASURES.items()
+        for place, (attacker, *figures) in enumerate(
+            check.table.loc[[measure]].droplevel(0).itertuples()
+        )
+    ]
+    title = f"Simulated for {_time(check.duration)}"
+    print_table(["", "attacker", "no dummies", "this plan", "gain"], rows, title)
+    errors = check.table["with"]["weighted"]
+    if (formula := errors["formula"]) > 0:
+        ratio = errors["strongest"] / formula
+        print(f"With this plan, {check.method} has {ratio:.2g} times the predicted error.")
+    if check.duration < min(design.observe, design.duration) * 0.99:
+        print("An attacker who watches for longer does better: raise --check-messages to see how.")
+    if check.latency is not None:
+        print(f"The latency that was limited came to {check.latency:.4g} s.")
+    if is_stand_in:
+        print("The logs do not say who wrote to whom, so the simulated contacts are made up.")
+
+
+def _time(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
+    return f"{seconds / _UNITS.get(unit, 1):.3g} {unit}"

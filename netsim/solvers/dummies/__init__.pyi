@@ -1,0 +1,12 @@
+from .conditions import Condition as Condition
+from .conditions import check_conditions as check_conditions
+from .delays import LatencyLimit as LatencyLimit
+from .delays import pool_delay as pool_delay
+from .design import plan_dummies as plan_dummies
+from .design import smallest_budget as smallest_budget
+from .plan import GOALS as GOALS
+from .plan import Plan as Plan
+from .plan import read_plan as read_plan
+from .prediction import Prediction as Prediction
+from .prediction import predict as predict
+from .traffic import Traffic as Traffic
