@@ -1,5 +1,6 @@
 """`netsim sweep`: many runs of a scenario, and one table."""
 
+import shlex
 import sys
 import warnings
 from pathlib import Path
@@ -7,10 +8,14 @@ from typing import Annotated
 
 import typer
 
-from netsim.cli.output import Json, Plugins, print_json, print_table, progress_bar
-
-MAX_LINES = 30
-_SHOWN = ("mse", "misclassified", "latency_mean", "overhead")
+from netsim.cli.output import (
+    Json,
+    Overrides,
+    Plugins,
+    print_json,
+    progress_bar,
+    read_overrides,
+)
 
 
 def sweep(
@@ -24,6 +29,7 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
     ] = None,
+    overrides: Overrides = None,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -31,35 +37,29 @@ def sweep(
 
     Exits with 1 if some runs failed; their rows say why.
     """
-    from netsim.experiments.sweeps import api
-    from netsim.experiments.sweeps.folder import RESULTS
-    from netsim.experiments.sweeps.runner import FailedRunsWarning
-    from netsim.experiments.sweeps.sweep_file import read_sweep
+    import netsim
+    from netsim.experiments.sweeps.folder import RESULTS, SUMMARY
 
-    asked = read_sweep(file)
-    with (
-        progress_bar("Sweeping") as progress,
-        warnings.catch_warnings(action="ignore", category=FailedRunsWarning),
-    ):
-        result = api.sweep(
-            **asked,
-            plugins=plugins or (),
-            out=out,
-            jobs=jobs,
-            scheduler=scheduler,
-            progress=progress,
-        )
-    failures = result.failures["failure"]
+    try:
+        with progress_bar("Sweeping") as progress, warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"netsim: {message}", file=sys.stderr)
+            result = netsim.sweep(
+                file,
+                fixed=read_overrides(overrides) or None,
+                plugins=plugins,
+                out=out,
+                jobs=jobs,
+                scheduler=scheduler,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        print("netsim: stopped; the same command resumes the sweep", file=sys.stderr)
+        raise
     if as_json:
-        counts = {"rows": len(result.rows), "failed": len(failures)}
+        counts = {"rows": len(result.rows), "failed": len(result.failures)}
         summary = result.summary().to_dict("records")
         print_json({"results": out / RESULTS, **counts, "summary": summary})
     else:
-        table = result.brief(*(name for name in _SHOWN if name in result.measures))
-        print_table(list(table.columns), table[:MAX_LINES].to_numpy(), result.headline())
-        if len(table) > MAX_LINES:
-            print(f"{len(table) - MAX_LINES:,} more lines are in summary.csv.")
-        print(f"Wrote {out / RESULTS}")
-    for reason, count in failures.value_counts().head(5).items():
-        print(f"netsim: {count:,} of the rows failed: {reason}", file=sys.stderr)
-    raise typer.Exit(1 if len(failures) else 0)
+        print(result, end="\n\n")
+        print(f"Wrote {out / RESULTS} and {SUMMARY}. Next: netsim report {shlex.quote(str(out))}")
+    raise typer.Exit(1 if len(result.failures) else 0)

@@ -59,6 +59,23 @@ def test_workers_get_the_code_and_copies_of_the_files(scheduler, tmp_path, monke
     assert str(data) not in set(there["read"])
 
 
+def test_a_scenarios_log_and_plugin_reach_workers_that_share_no_disk(
+    scheduler, mail, plain_rows, cli, monkeypatch
+):
+    def spoil_originals_then_feed(*arguments, feed=cluster._feed):
+        for name in ("mail.toml", "mail.csv", "plugin.py"):
+            file, before = mail / name, (mail / name).stat()
+            file.write_bytes(b"?" * before.st_size)
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        return feed(*arguments)
+
+    monkeypatch.setattr(cluster, "_feed", spoil_originals_then_feed)
+    options = ["--out", "out", "--plugin", "plugin.py", "--scheduler", scheduler]
+    cli("sweep", "sweep.toml", *options)
+    rows = netsim.load_sweep("out").rows.dropna(subset="mse")
+    assert rows[list(plain_rows[0])].to_dict("records") == plain_rows
+
+
 def test_a_killed_worker_loses_nothing(scheduler, tmp_path):
     def fragile(x, mark):
         if x == 3 and not Path(mark).exists():

@@ -1,10 +1,12 @@
 import os
+import resource
 import runpy
 import signal
 import subprocess
 import sys
 import time
 from collections import Counter
+from functools import partial
 
 import psutil
 import pytest
@@ -41,6 +43,8 @@ if __name__ == "__main__":
     fixed = {"data": Path("data.txt")}
     netsim.sweep(measure, {"x": range(5)}, repeats=2, fixed=fixed, out="out", jobs=2)
 """
+RUNS = [(x, seed) for x in range(5) for seed in range(2)]
+VALUES = [10 * x + seed + 1102 for x, seed in RUNS]
 
 
 @pytest.fixture
@@ -98,9 +102,40 @@ def test_a_killed_sweep_resumes_with_nothing_lost_or_done_twice(project, how):
     (project / "hold").unlink()
     run_study()
     run_study()
-    runs = [(x, seed) for x in range(5) for seed in range(2)]
-    assert netsim.load_sweep("out").rows["value"].tolist() == [10 * x + s + 1102 for x, s in runs]
-    assert calls(project) == {f"{x} {seed}": 2 if x == 3 else 1 for x, seed in runs}
+    assert netsim.load_sweep("out").rows["value"].tolist() == VALUES
+    assert calls(project) == {f"{x} {seed}": 2 if x == 3 else 1 for x, seed in RUNS}
+
+
+def test_a_full_disk_leaves_nothing_that_looks_finished(project):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    study = [sys.executable, "-B", "study.py"]
+    stopped = subprocess.run(study, preexec_fn=fill_disk, capture_output=True, text=True)
+    assert "NetsimError: out: cannot use runs.sqlite" in stopped.stderr
+    assert not (project / "out/results.csv").exists()
+    with pytest.raises(netsim.InputError, match=r"unfinished, with [1-9] of 10 runs"):
+        netsim.load_sweep("out")
+    run_study()
+    assert netsim.load_sweep("out").rows["value"].tolist() == VALUES
+
+
+def test_a_sweep_can_grow_and_stays_whole_meanwhile(tmp_path):
+    def stamp(x, seed):
+        return {"y": 10 * x + seed, "made": time.time_ns()}
+
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    first = netsim.sweep(stamp, {"x": [2]}, repeats=2, out=tmp_path, jobs=1).rows
+    grown = partial(netsim.sweep, stamp, {"x": [1, 2]}, repeats=3, out=tmp_path, jobs=1)
+    with pytest.raises(KeyboardInterrupt):
+        grown(progress=interrupt)
+    assert netsim.load_sweep(tmp_path).rows.equals(first)
+    rows = grown().rows
+    assert rows["y"].tolist() == [10, 11, 12, 20, 21, 22]
+    assert rows["made"][3:5].tolist() == first["made"].tolist()
+    assert netsim.load_sweep(tmp_path).rows.equals(rows)
 
 
 def test_changed_inputs_are_noticed_and_the_results_left_alone(project):
@@ -115,7 +150,7 @@ def test_changed_inputs_are_noticed_and_the_results_left_alone(project):
         ("study.py", "int(path", "float(path", "the function"),
         ("study.py", '"b", "c"', '"b"', "the function"),
         ("study.py", "range(5)", "range(1, 6)", "vary"),
-        ("study.py", "repeats=2", "repeats=3", "repeats"),
+        ("study.py", "repeats=2", "repeats=1", "repeats"),
         ("study.py", "repeats=2", "repeats=2, seed=1", "seed"),
     ]:
         original = (project / name).read_text()

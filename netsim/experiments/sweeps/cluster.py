@@ -1,18 +1,16 @@
 """Runs on a Dask cluster, whose workers need netsim installed but no disk in common."""
 
-import dataclasses
 import threading
 import uuid
 import warnings
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
+from contextlib import ExitStack
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from netsim.errors import InputError, NetsimError
-from netsim.experiments.sweeps.local import DIED
-from netsim.experiments.sweeps.worker import Job, Outcome, Task, Workshop
+from netsim.experiments.sweeps.worker import DIED, Job, Outcome, Task, Workshop
 
 MAX_SHIPPED_BYTES = 1 << 30
 CONNECT_SECONDS = 10
@@ -21,35 +19,30 @@ _workshops: dict[str, Workshop] = {}  # on a worker: the latest sweep's
 _opening = threading.Lock()
 
 
-def run_on_cluster(
-    job: Job, tasks: list[Task], files: list[Path], scheduler: str
-) -> Generator[Outcome]:
-    """Give each task's outcome as it finishes. Dask itself moves a dead worker's runs."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'netsim[cluster]'") from None
-    if (size := sum(file.stat().st_size for file in files)) > MAX_SHIPPED_BYTES:
-        raise InputError(
-            f"the input files hold {size:,} bytes, and the limit for a cluster is "
-            f"{MAX_SHIPPED_BYTES:,}; compress the logs, or save them as Parquet"
-        )
-    job = dataclasses.replace(job, files={file: file.read_bytes() for file in files})
-    try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"no Dask scheduler at {scheduler} ({error}); give the address that it printed"
-        ) from None
-    with client:
-        name = f"netsim-{uuid.uuid4().hex}"
+class Cluster:
+    """The workers of the Dask scheduler at `address`."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._connection = address, ExitStack()
+
+    def run(self, job: Job, tasks: list[Task]) -> Generator[Outcome]:
+        """Give each task's outcome as it finishes. Dask itself moves a dead worker's runs."""
+        if not tasks:
+            return
+        if (size := sum(file.stat().st_size for file in job.files)) > MAX_SHIPPED_BYTES:
+            raise InputError(
+                f"the input files hold {size:,} bytes, and the limit for a cluster is "
+                f"{MAX_SHIPPED_BYTES:,}; compress the logs, or save them as Parquet"
+            )
+        client, name = self._connect(), f"netsim-{uuid.uuid4().hex}"
+        parcel = _Parcel(name, job, [file.read_bytes() for file in job.files])
         with warnings.catch_warnings():
             # Scattering, as Dask advises for large data, would lose the job with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            shared = client.submit(_hold, job, key=name)
+            shared = client.submit(_hold, parcel, key=name)
 
         def submit(task: Task) -> Any:
-            return client.submit(_run, shared, name, *task, key=f"{name}-{uuid.uuid4().hex}")
+            return client.submit(_run, shared, *task, key=f"{name}-{uuid.uuid4().hex}")
 
         try:
             suspects = yield from _feed(client, submit, tasks)
@@ -59,9 +52,39 @@ def run_on_cluster(
                     yield Outcome(task.number, [], DIED)
         except (CancelledError, OSError, RuntimeError, ImportError) as error:
             raise NetsimError(
-                f"the cluster at {scheduler} failed ({error!r}); check that the scheduler is up "
-                "and that every worker has netsim, then start the sweep again"
+                f"the cluster at {self._address} failed ({error!r}); check that the scheduler is "
+                "up and that every worker has netsim, then start the sweep again"
             ) from error
+
+    def close(self) -> None:
+        """Leave the cluster, which then drops this sweep's runs."""
+        self._connection.close()
+
+    def _connect(self) -> Any:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("a scheduler needs Dask: pip install 'netsim[cluster]'") from None
+        try:
+            client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"no Dask scheduler at {self._address} ({error}); give the address that it printed"
+            ) from None
+        self._connection.enter_context(client)
+        if not client.nthreads():
+            warnings.warn(
+                f"the scheduler has no workers yet; waiting for `dask worker {self._address}`",
+                stacklevel=5,
+            )
+        return client
+
+
+class _Parcel:
+    """A job with the contents of its files. Dask would take a tuple or a dataclass apart."""
+
+    def __init__(self, name: str, job: Job, contents: list[bytes]) -> None:
+        self.name, self.job, self.contents = name, job, contents
 
 
 def _feed(
@@ -92,14 +115,14 @@ def _feed(
     return suspects
 
 
-def _hold(job: Job) -> Job:
-    return job
+def _hold(parcel: _Parcel) -> _Parcel:
+    return parcel
 
 
-def _run(job: Job, name: str, number: int, point: bytes, seed: int | None) -> Outcome:
+def _run(parcel: _Parcel, number: int, point: bytes, seed: int | None) -> Outcome:
     with _opening:
-        if name not in _workshops:
+        if parcel.name not in _workshops:
             _workshops.clear()
-            _workshops[name] = Workshop(job)
-        workshop = _workshops[name]
+            _workshops[parcel.name] = Workshop(parcel.job, parcel.contents)
+        workshop = _workshops[parcel.name]
     return workshop.run(Task(number, point, seed))

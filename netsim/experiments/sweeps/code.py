@@ -18,16 +18,9 @@ _CACHED = type(functools.cache(len))
 _GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME")
 
 
-def own_modules(function: Any) -> list[ModuleType]:
-    """List the loaded modules of the project that `function` comes from, unless it is installed."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    home = sys.modules.get(getattr(function, "__module__", ""))
-    if file := getattr(home, "__file__", None):
-        package = getattr(home, "__package__", None)
-        root = Path(file).absolute().parents[package.count(".") + 1 if package else 0]
-    else:
-        root = Path.cwd()  # a notebook
+def own_modules(*functions: Any) -> list[ModuleType]:
+    """List the loaded modules of the projects that `functions` come from, unless installed."""
+    roots = {_project(function) for function in functions} or {Path.cwd()}
     return [
         module
         for name, module in list(sys.modules.items())
@@ -37,8 +30,18 @@ def own_modules(function: Any) -> list[ModuleType]:
         and top not in sys.stdlib_module_names
         and (file := vars(module).get("__file__") or "").endswith(".py")
         and "-packages" not in file
-        and Path(file).is_relative_to(root)
+        and any(map(Path(file).absolute().is_relative_to, roots))
     ]
+
+
+def _project(function: Any) -> Path:
+    while isinstance(function, functools.partial):
+        function = function.func
+    home = sys.modules.get(getattr(function, "__module__", ""))
+    if not (file := getattr(home, "__file__", None)):
+        return Path.cwd()  # a notebook
+    package = getattr(home, "__package__", None)
+    return Path(file).absolute().parents[package.count(".") + 1 if package else 0]
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -137,7 +140,9 @@ class _Hasher(NumpyHasher):  # type: ignore[misc]
 
 
 def _members(kind: type) -> dict[str, Any]:
-    return {
+    # Pydantic moves the defaults out of a class, such as a custom mix, into its fields.
+    defaults = {name: field.default for name, field in getattr(kind, "model_fields", {}).items()}
+    return defaults | {
         name: member
         for name, member in vars(kind).items()
         if isinstance(member, FunctionType | staticmethod | classmethod | property)

@@ -25,14 +25,33 @@ class Plan:
     repeats: int
     seed: int | None
     by: list[str]
-    inputs: dict[str, str]  # a hash of everything else that decides the results, by name
+    main: list[str]
+    digests: list[str]  # for each point, a hash of all that decides its results
+    inputs: dict[str, str]  # hashes of what the points share, to say which has changed
+    files: dict[str, str]  # likewise
     format: int = FORMAT
+
+    @property
+    def runs(self) -> range:
+        return range(len(self.points) * self.repeats)
+
+    def seed_of(self, number: int) -> int | None:
+        return None if self.seed is None else self.seed + number % self.repeats
 
     def known(self, number: int) -> Row:
         """Give the cells that say which run this is."""
         point, repeat = divmod(number, self.repeats)
-        seed = {} if self.seed is None else {"seed": self.seed + repeat}
+        seed = {} if self.seed is None else {"seed": self.seed_of(number)}
         return {**self.points[point], "repeat": repeat, **seed}
+
+    def key(self, number: int) -> str:
+        """Name a run by its inputs, so that it is found again when the sweep has grown."""
+        return f"{self.digests[number // self.repeats]} {self.seed_of(number)}"
+
+
+def write_plan(folder: Path, plan: Plan) -> None:
+    with staged(folder / PLAN) as draft:
+        draft.write_text(json.dumps(asdict(plan), indent=1) + "\n")
 
 
 def read_plan(folder: Path) -> Plan:
@@ -54,20 +73,18 @@ class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def outcomes(self) -> dict[int, Outcome]:
-        """Give every recorded run, by number."""
-        stored = self._database.execute("SELECT outcome FROM runs")
-        return {each.number: each for each in (Outcome(*json.loads(text)) for (text,) in stored)}
+    def outcomes(self, plan: Plan) -> dict[int, Outcome]:
+        """Give the recorded runs of this plan, by number."""
+        stored = dict(self._database.execute("SELECT key, outcome FROM runs"))
+        found = {number: stored.get(plan.key(number)) for number in plan.runs}
+        return {n: Outcome(n, *json.loads(text)) for n, text in found.items() if text}
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, plan: Plan, outcome: Outcome) -> None:
         """Store a run for good."""
+        number, *rest = outcome
         self._database.execute(
-            "REPLACE INTO runs VALUES (?, ?)", (outcome.number, json.dumps(outcome))
+            "REPLACE INTO runs VALUES (?, ?)", (plan.key(number), json.dumps(rest))
         )
-
-    def clear(self) -> None:
-        """Forget every run."""
-        self._database.execute("DELETE FROM runs")
 
 
 @contextmanager
@@ -82,27 +99,28 @@ def _connect(folder: Path | None, mode: str) -> Iterator[sqlite3.Connection]:
         raise NetsimError(f"{folder}: cannot use {JOURNAL}: {error}") from None
 
 
-def read_outcomes(folder: Path) -> dict[int, Outcome]:
+def read_outcomes(folder: Path, plan: Plan) -> dict[int, Outcome]:
     """Read the runs of a sweep that is not running."""
     with _connect(folder, "ro") as database:
-        return Journal(database).outcomes()
+        return Journal(database).outcomes(plan)
 
 
 @contextmanager
 def open_journal(folder: Path | None, plan: Plan) -> Iterator[Journal]:
     """Take `folder` for this sweep alone, unless it holds another. None keeps runs in memory."""
     if folder:
-        if not (folder / PLAN).exists():
-            for name in (RESULTS, SUMMARY):
-                if (folder / name).exists():
-                    raise InputError(f"{folder / name} would be overwritten; choose another folder")
+        for name in (RESULTS, SUMMARY):
+            if (folder / name).exists() and not (folder / PLAN).exists():
+                raise InputError(f"{folder / name} would be overwritten; choose another folder")
+        if (folder / RESULTS).exists() and not (folder / JOURNAL).exists():
+            raise InputError(f"{folder} has results but no {JOURNAL}; choose another folder")
         folder.mkdir(parents=True, exist_ok=True)
     with _connect(folder, "rwc") as database:
         # The system drops the lock when its holder dies, so a kill leaves nothing to clean up.
         database.executescript(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
             "PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, outcome TEXT);"
+            "CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, outcome TEXT);"
         )
         journal = Journal(database)
         try:
@@ -114,23 +132,22 @@ def open_journal(folder: Path | None, plan: Plan) -> Iterator[Journal]:
 
 
 def _claim(folder: Path, plan: Plan, journal: Journal) -> None:
-    worked = any(not outcome.failure for outcome in journal.outcomes().values())
-    if not worked and not (folder / RESULTS).exists():
-        # Nothing here is worth keeping, so a sweep that never worked can be mended in place.
-        journal.clear()
-        with staged(folder / PLAN) as draft:
-            draft.write_text(json.dumps(asdict(plan), indent=1) + "\n")
-    elif changed := _changes(read_plan(folder), plan):
-        raise InputError(
-            f"{folder} holds runs made with other inputs (changed: {', '.join(changed[:5])}); "
-            "choose another folder, or delete this one to start again"
-        )
+    """Refuse a plan that would drop a run which worked. It may add runs, or mend failed ones."""
+    if (folder / PLAN).exists():
+        old = read_plan(folder)
+        kept = {old.key(n) for n, outcome in journal.outcomes(old).items() if outcome.worked}
+        if kept.difference(map(plan.key, plan.runs)):
+            raise InputError(
+                f"{folder} holds runs made with other inputs (changed: {_changes(old, plan)}); "
+                "choose another folder, or delete this one to start again"
+            )
+    # A finished sweep stays as it is until the one that extends it has finished too.
+    if not (folder / RESULTS).exists():
+        write_plan(folder, plan)
 
 
-def _changes(old: Plan, new: Plan) -> list[str]:
-    def parts(plan: Plan) -> dict[str, str]:
-        asked = {"vary": plan.points, "repeats": plan.repeats, "seed": plan.seed, "by": plan.by}
-        return plan.inputs | {name: json.dumps(value) for name, value in asked.items()}
-
-    before, after = parts(old), parts(new)
-    return [name for name in after | before if before.get(name) != after.get(name)]
+def _changes(old: Plan, new: Plan) -> str:
+    files = [name for name, digest in new.files.items() if old.files.get(name, digest) != digest]
+    before, after = ({"seed": p.seed, "repeats": p.repeats, **p.inputs} for p in (old, new))
+    settings = [name for name in after | before if before.get(name) != after.get(name)]
+    return ", ".join((files or settings or ["vary"])[:5])

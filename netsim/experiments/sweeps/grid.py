@@ -21,10 +21,14 @@ Vary = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Point:
-    """One setting of the varied keys: the values to run with, and their cells in the table."""
+    """One setting of the varied keys: the values to run with, and their cells in the table.
+
+    A point with a `problem` is known to fail, and is not run.
+    """
 
     values: dict[str, Any]
     labels: Row
+    problem: str | None = None
 
 
 def describe(labels: Row) -> str:
@@ -64,7 +68,11 @@ def points(vary: Vary, repeats: int) -> list[Point]:
         _check_runs(math.prod(map(len, axes)), repeats)
         chosen = [dict(zip(vary, each, strict=True)) for each in product(*axes)]
     else:
-        if not vary or not all(isinstance(each, Mapping) for each in vary):
+        if (
+            not isinstance(vary, Sequence)
+            or not vary
+            or not all(isinstance(each, Mapping) for each in vary)
+        ):
             raise InputError("vary must map each key to its values, or be a list of points (dicts)")
         _check_runs(len(vary), repeats)
         chosen = [{key: (cell(value), value) for key, value in each.items()} for each in vary]

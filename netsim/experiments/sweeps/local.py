@@ -1,5 +1,7 @@
 """Runs on this machine's cores, in joblib's worker processes."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -7,14 +9,17 @@ import time
 from collections import Counter, deque
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from importlib import import_module
+from numbers import Integral
 
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from netsim.experiments.sweeps.worker import Job, Outcome, Task, Workshop
+from netsim.errors import InputError
+from netsim.experiments.sweeps.worker import DIED, Job, Outcome, Task, Workshop
 
+MAX_JOBS = 512
 MAX_DEATHS = 3  # of workers on one run, after which the run itself is blamed
-DIED = "its worker died each time, perhaps for lack of memory; try fewer jobs or a smaller run"
 
 # Threads would fight the other workers for cores, and change the last bits of sums.
 _ONE_THREAD = dict.fromkeys(
@@ -27,38 +32,39 @@ _ONE_THREAD = dict.fromkeys(
     ],
     "1",
 )
-_workshop: Workshop
 
 
-def run_locally(job: Job, tasks: list[Task], jobs: int | None) -> Generator[Outcome]:
-    """Give each task's outcome as it finishes.
+class Crew:
+    """Worker processes. Each has a pool to itself, as a pool that loses one kills the rest."""
 
-    Each worker has a pool to itself, because a pool that loses one member kills the rest.
-    """
-    waiting, deaths = deque(tasks), Counter[int]()
-    running: dict[Future[Outcome], Task] = {}
-    pools: dict[int, ProcessPoolExecutor] = {}  # by the number of the task that each is running
-    idle: list[ProcessPoolExecutor] = []
+    def __init__(self, jobs: int | None) -> None:
+        if jobs is not None and not (isinstance(jobs, Integral) and 1 <= jobs <= MAX_JOBS):
+            raise InputError(f"jobs must be a whole number from 1 to {MAX_JOBS}, not {jobs!r}")
+        self._size: int = jobs or cpu_count()
+        self._idle: list[ProcessPoolExecutor] = []
+        self._running: dict[Future[Outcome], tuple[Task, ProcessPoolExecutor]] = {}
 
-    def start_next() -> None:
-        pool = idle.pop() if idle else _pool(job)
-        try:
-            future = pool.submit(_run, waiting[0])
-        except BrokenProcessPool:
-            return
-        running[future] = task = waiting.popleft()
-        pools[task.number] = pool
+    def start_early(self, module: str, runs: int) -> None:
+        """Have workers import `module` on the cores that this process leaves free."""
+        for _ in range(min(self._size, runs) - 1):
+            self._idle.append(pool := _pool())
+            pool.submit(_preload, module)
 
-    size = jobs or cpu_count()
-    try:
-        while waiting or running:
-            while waiting and len(running) < size:
-                start_next()
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                task = running.pop(future)
-                pool = pools.pop(task.number)
+    def run(self, job: Job, tasks: list[Task]) -> Generator[Outcome]:
+        """Give each task's outcome as it finishes."""
+        waiting, deaths = deque(tasks), Counter[int]()
+        while waiting or self._running:
+            while waiting and len(self._running) < self._size:
+                pool = self._idle.pop() if self._idle else _pool()
+                try:
+                    future = pool.submit(_run, job, waiting[0])
+                except BrokenProcessPool:
+                    continue  # it died while idle
+                self._running[future] = waiting.popleft(), pool
+            for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                task, pool = self._running.pop(future)
                 if not isinstance(future.exception(), BrokenProcessPool):
-                    idle.append(pool)
+                    self._idle.append(pool)
                     yield future.result()
                     continue
                 deaths[task.number] += 1
@@ -66,22 +72,23 @@ def run_locally(job: Job, tasks: list[Task], jobs: int | None) -> Generator[Outc
                     waiting.appendleft(task)
                 else:
                     yield Outcome(task.number, [], DIED)
-    finally:
-        for pool in pools.values():
+        while tasks and self._idle:
+            self._idle.pop().shutdown(wait=False)  # they exit while the tables are written
+
+    def close(self) -> None:
+        """End the workers that are left, whatever they are doing."""
+        for pool in [*self._idle, *(pool for _, pool in self._running.values())]:
             pool.shutdown(kill_workers=True)
-        for pool in idle:
-            pool.shutdown(wait=False)
 
 
-def _pool(job: Job) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, initializer=_start, initargs=(job, os.getpid()), env=_ONE_THREAD)
+def _pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
 
 
-def _start(job: Job, parent: int) -> None:
-    global _workshop
+def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-    _workshop = Workshop(job)
+    atexit.register(gc.freeze)  # sifting every library's objects would hold up the exit
 
 
 def _follow(parent: int) -> None:
@@ -91,5 +98,9 @@ def _follow(parent: int) -> None:
     os._exit(1)
 
 
-def _run(task: Task) -> Outcome:
-    return _workshop.run(task)
+def _preload(module: str) -> None:
+    import_module(module)
+
+
+def _run(job: Job, task: Task) -> Outcome:
+    return Workshop(job).run(task)

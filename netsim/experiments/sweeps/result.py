@@ -1,8 +1,10 @@
 """A finished sweep: its rows, and their means with confidence intervals."""
 
 import html
+import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from scipy.special import stdtrit
@@ -12,6 +14,8 @@ from netsim.experiments.sweeps.folder import RESULTS, Plan, read_outcomes, read_
 from netsim.experiments.sweeps.grid import Row
 from netsim.experiments.sweeps.worker import Outcome
 from netsim.files import PathLike
+
+_LAYOUT: dict[str, Any] = {"index": False, "max_rows": 30, "float_format": "{:.10g}".format}
 
 
 class Sweep:
@@ -28,7 +32,7 @@ class Sweep:
     """
 
     def __init__(self, plan: Plan, outcomes: dict[int, Outcome]) -> None:
-        self.name = plan.name
+        self.name, self._main = plan.name, plan.main
         listed = list(_rows(plan, outcomes))
         self.tracebacks = {at: trace for at, (_, trace) in enumerate(listed) if trace}
         rows = pd.DataFrame([row for row, _ in listed])
@@ -81,14 +85,12 @@ class Sweep:
         return pd.concat([labels, pd.DataFrame(columns).reset_index(drop=True)], axis=1)
 
     def brief(self, *measures: str) -> pd.DataFrame:
-        """Give the summary for reading, with each measure as text: mean ± 95% margin."""
-        summary = self.summary(*measures)
+        """Summarise these measures, or the main ones, as text to read: mean ± 95% margin."""
+        names = measures or self._main or self.measures
+        summary = self.summary(*names)
         table = summary[[*self.keys, "runs"]].copy()
-        for name in measures or self.measures:
-            table[name] = [
-                f"{mean:.4g}" + f" ± {high - mean:.2g}" * bool(high > mean)
-                for mean, high in zip(summary[name], summary[f"{name}_high"], strict=True)
-            ]
+        for name in names:
+            table[name] = [*map(_reading, summary[name], summary[f"{name}_high"] - summary[name])]
         return table
 
     def headline(self) -> str:
@@ -97,10 +99,10 @@ class Sweep:
         return f"{self.name}: {len(self.rows):,} rows{failed}. Means ± 95% confidence:"
 
     def __repr__(self) -> str:
-        return f"{self.headline()}\n{self.brief().to_string(index=False, max_rows=30)}"
+        return f"{self.headline()}\n{self.brief().to_string(**_LAYOUT)}"
 
     def _repr_html_(self) -> str:
-        table = self.brief().to_html(index=False, max_rows=30, border=0)
+        table = self.brief().to_html(**_LAYOUT, border=0)
         body = f"<p>{html.escape(self.headline())}</p>{table}"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
@@ -108,14 +110,26 @@ class Sweep:
 def load_sweep(folder: PathLike) -> Sweep:
     """Read the finished sweep in `folder`."""
     folder = Path(folder)
-    plan, outcomes = read_plan(folder), read_outcomes(folder)
-    total = len(plan.points) * plan.repeats
+    plan = read_plan(folder)
+    outcomes, total = read_outcomes(folder, plan), len(plan.runs)
     if len(outcomes) < total or not (folder / RESULTS).exists():
         raise InputError(
             f"{folder}: the sweep is unfinished, with {len(outcomes):,} of {total:,} runs made; "
             "start it again to resume"
         )
     return Sweep(plan, outcomes)
+
+
+def _reading(mean: float, margin: float) -> str:
+    """Write a mean to the precision that its margin allows.
+
+    >>> _reading(0.027351, 0.00342), _reading(1234.5, 210), _reading(2 / 3, math.nan)
+    ('0.0274 ± 0.0034', '1234 ± 210', '0.666667')
+    """
+    if not 1e-9 * abs(mean) < margin < math.inf:
+        return f"{mean:.6g}"
+    decimals = max(0, 1 - math.floor(math.log10(margin)))
+    return f"{mean:.{decimals}f} ± {margin:.{decimals}f}"
 
 
 def _tells_rows_apart(name: str, outcomes: dict[int, Outcome]) -> bool:

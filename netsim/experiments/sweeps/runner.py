@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Callable
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
@@ -12,14 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 from netsim.errors import InputError, NetsimError, unknown
 from netsim.experiments.sweeps import code
-from netsim.experiments.sweeps.cluster import run_on_cluster
-from netsim.experiments.sweeps.folder import RESULTS, SUMMARY, Plan, open_journal
+from netsim.experiments.sweeps.folder import RESULTS, SUMMARY, Plan, open_journal, write_plan
 from netsim.experiments.sweeps.grid import Point, describe
-from netsim.experiments.sweeps.local import run_locally
 from netsim.experiments.sweeps.worker import InputFile, Job, Outcome, Task, replace_files
 
 if TYPE_CHECKING:
     from netsim.experiments.sweeps.result import Sweep
+
+
+class FailedRunsWarning(UserWarning):
+    """Some runs of a sweep failed, and its means leave them out."""
 
 
 @dataclass(frozen=True)
@@ -28,50 +31,42 @@ class Study:
 
     name: str
     function: Callable[..., Any]
+    modules: list[ModuleType]  # the user's own, which travel with the function
     points: list[Point]
     fixed: dict[str, Any]
     repeats: int
     seed: int | None
     by: list[str]
+    main: list[str] = field(default_factory=list)  # the measures to show, if not all
 
 
 def carry_out(
     study: Study,
     folder: Path | None,
-    jobs: int | None,
-    scheduler: str | None,
+    run: Callable[[Job, list[Task]], Iterator[Outcome]],
     progress: Callable[[float], None] | None,
 ) -> "Sweep":
     """Make the runs that `folder` lacks, and write its tables once all are there."""
     files = _Files()
     fixed, *values = files.mark([study.fixed, *(point.values for point in study.points)])
-    modules = code.own_modules(study.function)
-    function, shared, *packed = code.pack([study.function, fixed, *values], modules)
-    inputs = _inputs(study, fixed, values, files, modules) if folder else {}
-    labels = [point.labels for point in study.points]
-    plan = Plan(study.name, labels, study.repeats, study.seed, study.by, inputs)
-    total = len(labels) * study.repeats
+    function, shared, *packed = code.pack([study.function, fixed, *values], study.modules)
+    plan = _plan(study, fixed, values, list(files.stamps), is_kept=folder is not None)
 
     with open_journal(folder, plan) as journal:
-        done = {number for number, each in journal.outcomes().items() if not each.failure}
-        tasks = [
-            Task(number, packed[point], None if study.seed is None else study.seed + repeat)
-            for number in range(total)
-            if number not in done
-            for point, repeat in [divmod(number, study.repeats)]
-        ]
-        job = Job(function, shared)
-        if scheduler and tasks:
-            arriving = run_on_cluster(job, tasks, list(files.stamps), scheduler)
-        else:
-            arriving = run_locally(job, tasks, jobs)
-        with closing(arriving):
-            for count, outcome in enumerate(arriving, start=len(done) + 1):
-                files.check_unchanged()
-                journal.record(_checked(outcome, plan))
-                if progress:
-                    progress(count / total)
-        return _conclude(plan, journal.outcomes(), folder)
+        made, tasks = journal.outcomes(plan), []
+        for number in plan.runs:
+            point = number // plan.repeats
+            if problem := study.points[point].problem:
+                journal.record(plan, Outcome(number, [], problem))
+            elif number not in made or not made[number].worked:
+                tasks.append(Task(number, packed[point], plan.seed_of(number)))
+        arriving = run(Job(function, shared, list(files.stamps)), tasks)
+        for count, outcome in enumerate(arriving, start=len(plan.runs) - len(tasks) + 1):
+            files.check_unchanged()
+            journal.record(plan, _checked(outcome, plan))
+            if progress:
+                progress(count / len(plan.runs))
+        return _conclude(plan, journal.outcomes(plan), folder)
 
 
 @dataclass
@@ -104,18 +99,28 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _inputs(
-    study: Study, fixed: dict[str, Any], values: list[Any], files: _Files, modules: list[ModuleType]
-) -> dict[str, str]:
+def _plan(
+    study: Study, fixed: dict[str, Any], values: list[Any], paths: list[Path], *, is_kept: bool
+) -> Plan:
     """Hash what decides the results. Files count by content, so that a project can be moved."""
-    digests = {path: code.file_digest(path) for path in files.stamps}
-    named: dict[str, str] = {}
-    for path, digest in digests.items():
-        named[path.name] = named.get(path.name, "") + digest
-    parts = {"the function": study.function, "the varied values": values, **fixed}
-    parts = replace_files(parts, InputFile, lambda file: file.path.name)
-    hashes = {name: code.fingerprint(part, modules) for name, part in parts.items()}
-    return named | hashes | {"netsim's version": version("netsim")}
+    labels = [point.labels for point in study.points]
+    plan = partial(Plan, study.name, labels, study.repeats, study.seed, study.by, study.main)
+    if not is_kept:
+        return plan([str(point) for point in range(len(labels))], {}, {})
+    contents = {path: code.file_digest(path) for path in paths}
+
+    def digest(value: Any) -> str:
+        by_content = replace_files(value, InputFile, lambda f: f.path.name + contents[f.path])
+        return code.fingerprint(by_content, study.modules)
+
+    shared = {"the function": study.function, "netsim's version": version("netsim"), **fixed}
+    inputs = {name: digest(part) for name, part in (shared | {"by": study.by}).items()}
+    common, files = digest(inputs), defaultdict[str, str](str)
+    for path, content in contents.items():
+        files[path.name] += content
+    return plan(
+        [digest([common, *each]) for each in zip(labels, values, strict=True)], inputs, {**files}
+    )
 
 
 def _checked(outcome: Outcome, plan: Plan) -> Outcome:
@@ -139,24 +144,22 @@ def _conclude(plan: Plan, outcomes: dict[int, Outcome], folder: Path | None) -> 
 
     result = Sweep(plan, outcomes)
     failures = result.failures["failure"]
-    if all(outcome.failure for outcome in outcomes.values()):
+    if len(failures) == len(result.rows):
         error = NetsimError(f"every run failed; at {describe(plan.points[0])}: {failures.iloc[0]}")
         error.add_note(result.tracebacks.get(0, ""))
         raise error
     if folder:
         from netsim.trace.tables import write_csv
 
+        write_plan(folder, plan)
         write_csv(result.summary(), folder / SUMMARY)
         write_csv(result.rows, folder / RESULTS)
     if len(failures):
+        commonest = failures.value_counts().head(5).items()
         warnings.warn(
-            f"{len(failures):,} of {len(result.rows):,} rows failed (see .failures); "
-            f"the first: {failures.iloc[0]}",
+            f"{len(failures):,} of {len(result.rows):,} rows failed; their `failure` says why:"
+            + "".join(f"\n  {count:,} x {reason}" for reason, count in commonest),
             FailedRunsWarning,
             stacklevel=4,
         )
     return result
-
-
-class FailedRunsWarning(UserWarning):
-    """Some runs of a sweep failed, and its means leave them out."""

@@ -5,12 +5,15 @@ import pickle
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from netsim.errors import InputError, NetsimError
 from netsim.experiments.sweeps.grid import Row, cell
+
+DIED = "its worker died each time, perhaps for lack of memory; try fewer jobs or a smaller run"
 
 
 class Task(NamedTuple):
@@ -29,6 +32,10 @@ class Outcome(NamedTuple):
     failure: str | None = None
     traceback: str | None = None
 
+    @property
+    def worked(self) -> bool:
+        return any(not row.get("failure") for row in self.rows)
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -39,23 +46,22 @@ class InputFile:
 
 @dataclass(frozen=True)
 class Job:
-    """What all runs share. `files` holds the inputs for workers that have no disk in common."""
+    """What all runs share: the pickled function and arguments, and the input files."""
 
     function: bytes
     fixed: bytes
-    files: dict[Path, bytes] = field(default_factory=dict)
+    files: list[Path]
 
 
 class Workshop:
-    """A job, ready to run in this process."""
+    """A job, ready to run in this process. With no disk in common, give its files' `contents`."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, contents: list[bytes] | None = None) -> None:
         self._job = job
-        self._function: Callable[..., Any] | None = None
         self._copies: dict[Path, Path] = {}
-        if job.files:
+        if contents:
             self._scratch = tempfile.TemporaryDirectory(prefix="netsim-sweep-")
-        for path, content in job.files.items():
+        for path, content in zip(job.files, contents or [], strict=False):
             # The layout is kept, so that relative paths from one file to another still hold.
             copy = self._copies[path] = Path(self._scratch.name, *path.parts[1:])
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -64,12 +70,13 @@ class Workshop:
     def run(self, task: Task) -> Outcome:
         """Make one run. Whatever goes wrong in it is its outcome, and harms no other run."""
         try:
-            self._function = self._function or pickle.loads(self._job.function)
             # Unpickled anew, so that a run which changes its arguments cannot reach the next.
             arguments = pickle.loads(self._job.fixed) | pickle.loads(task.point)
             if task.seed is not None:
                 arguments["seed"] = task.seed
-            result = self._function(**replace_files(arguments, InputFile, self._locate))
+            result = _unpickled(self._job.function)(
+                **replace_files(arguments, InputFile, self._locate)
+            )
             return Outcome(task.number, list(_rows(result)))
         except (Exception, SystemExit) as error:
             failure = explain(error)
@@ -79,6 +86,10 @@ class Workshop:
 
     def _locate(self, file: InputFile) -> Path:
         return self._copies.get(file.path, file.path)
+
+
+# The function is kept from run to run, and with it whatever it has cached.
+_unpickled = lru_cache(1)(pickle.loads)
 
 
 def replace_files(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:

@@ -1,0 +1,119 @@
+"""What a sweep is asked to do: the arguments of `netsim.sweep`, given in Python or in a file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from netsim.errors import InputError, unknown
+from netsim.experiments.sweeps import grid
+from netsim.files import PathLike
+from netsim.settings import PositiveSeconds, Settings, read_toml
+
+_FILE_KEYS = {"scenario", "vary", "fixed", "repeats", "seed", "methods", "observe"}
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float | dict | Path) else value
+
+
+_ONE_OR_MORE = BeforeValidator(_listed)
+
+
+class Request(Settings):
+    """The checked arguments."""
+
+    target: Path | Callable[..., Any]
+    vary: Any = Field(default={})
+    fixed: dict[str, Any] = Field(default={})
+    repeats: Annotated[int, Field(ge=1)] = 1
+    seed: Annotated[int, Field(ge=0, le=2**62)] | None = None
+    methods: Annotated[list[Any], _ONE_OR_MORE] = Field(default=["auto"])
+    observe: Annotated[list[PositiveSeconds], _ONE_OR_MORE] = Field(default=[])
+    plugins: Annotated[list[Path], _ONE_OR_MORE] = Field(default=[])
+    by: Annotated[list[str], _ONE_OR_MORE] = Field(default=[])
+
+    @cached_property
+    def points(self) -> list[grid.Point]:
+        return grid.points(self.vary, self.repeats)
+
+    @cached_property
+    def varied(self) -> list[str]:
+        return list(dict.fromkeys(key for point in self.points for key in point.values))
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        for key in self.varied:
+            if key in self.fixed:
+                raise InputError(f"{key} is both varied and fixed; drop one")
+            if key in grid.RESERVED:
+                raise InputError(f"vary: the table has a column {key!r} of its own; rename it")
+        if "seed" in self.fixed:
+            raise InputError("fixed: each repeat has its own seed; give the first as `seed`")
+        if "seed" in self.varied and (self.repeats > 1 or self.seed is not None):
+            raise InputError("vary: seed cannot be varied beside repeats or a first seed; drop one")
+        is_function = callable(self.target)
+        foreign = {"methods", "observe", "plugins"} if is_function else {"by"}
+        for key in sorted(foreign & self.model_fields_set):
+            raise InputError(
+                f"{key} is for sweeps of a {'scenario' if is_function else 'function'}"
+            )
+        return self
+
+
+@contextmanager
+def request_for(target: Callable[..., Any] | PathLike, given: dict[str, Any]) -> Iterator[Request]:
+    """Give the request. If it comes from a sweep file, any complaint about it names that file."""
+    if callable(target) or "traffic" in (content := read_toml(target)):
+        if not callable(target) and not given.keys() - {"plugins"}:
+            raise InputError(
+                f'{target}: this is a scenario; a sweep file names one, as scenario = "FILE", '
+                "and says what to vary"
+            )
+        yield Request(target=target, **given)
+        return
+    try:
+        written = _arguments(content, Path(target).parent)
+        fixed = {**written["fixed"], **given.get("fixed", {})}
+        yield Request(**written | given | {"fixed": fixed})
+    except InputError as error:
+        raise InputError(f"{target}: {error}") from None
+
+
+def _arguments(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for key in sorted(content.keys() - _FILE_KEYS):
+        raise InputError(unknown("key", key, _FILE_KEYS))
+    vary, fixed = content.get("vary", {}), content.get("fixed", {})
+    for table in (*(vary if isinstance(vary, list) else [vary]), fixed):
+        if not isinstance(table, dict):
+            raise InputError('[vary] and [fixed] are tables, with lines like "mix.alpha" = ...')
+        for key in sorted(table.keys() & (_FILE_KEYS - {"seed"})):
+            raise InputError(f"{key} is inside [vary] or [fixed]; move it above the first table")
+    if not isinstance(scenario := content.pop("scenario", None), str):
+        raise InputError('name the scenario on the first line, as in scenario = "pool.toml"')
+    return content | {
+        "target": folder / Path(scenario).expanduser(),
+        "vary": [*map(_dotted, vary)] if isinstance(vary, list) else _dotted(vary),
+        "fixed": _dotted(fixed),
+    }
+
+
+def _dotted(table: dict[str, Any]) -> dict[str, Any]:
+    """Undo TOML's nesting, so that `mix.alpha` means the same with and without quotes."""
+    flat: dict[str, Any] = {}
+    for key, value in _leaves(table):
+        if key in flat:
+            raise InputError(f"{key} is given twice; drop one")
+        flat[key] = value
+    return flat
+
+
+def _leaves(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _leaves(value))
+        else:
+            yield key, value
