@@ -1,4 +1,5 @@
 from . import metrics as metrics
+from . import plots as plots
 from .agents.behaviour import Behaviour as Behaviour
 from .agents.cover import ConstantRate as ConstantRate
 from .agents.cover import Dummies as Dummies
@@ -36,6 +37,8 @@ from .errors import SimulationError as SimulationError
 from .experiments.dummy_design.design import DummyDesign as DummyDesign
 from .experiments.dummy_design.design import design_dummies as design_dummies
 from .experiments.episode import Episode as Episode
+from .experiments.report.api import report as report
+from .experiments.report.page import Report as Report
 from .experiments.scenario.scenario import Scenario as Scenario
 from .experiments.scenario.scenario import load_scenario as load_scenario
 from .experiments.sharing import Sharing as Sharing

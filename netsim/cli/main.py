@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from netsim.cli import attack, dummies, policy, run, sweep, watermark
+from netsim.cli import attack, demo, dummies, policy, report, run, sweep, watermark
 from netsim.errors import NetsimError, SimulationError
 
 app = typer.Typer(
@@ -17,8 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
 app.command()(run.run)
 app.command()(attack.attack)
+app.command()(report.report)
 app.command()(dummies.dummies)
 app.command()(policy.policy)
 app.command()(sweep.sweep)

@@ -1,0 +1,95 @@
+"""The report of a sharing episode: whom to go on sharing with."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+
+from netsim.experiments.episode import MAX_DRAWN, Episode
+from netsim.experiments.report.page import Chart, Report, Section, Table, Tile
+from netsim.plots.style import styled
+from netsim.solvers.sharing import Advice
+from netsim.wording import counted, duration, label, number, percent
+
+SENDERS_SHOWN, ROWS_SHOWN, NAMES_SHOWN = 5, 20, 3
+
+
+def episode_report(episodes: Sequence[Episode]) -> Report:
+    """Lead with the first sender's decision, and give each of the first few a section."""
+    shown = [(episode, episode.advice()) for episode in episodes[:SENDERS_SHOWN]]
+    episode, advice = shown[0]
+    packets = episode.packets
+    leaked, alarmed = packets["leaked"], packets["alarm"].notna()
+    expected = f"the policy expected {number(episode.expected)}" * math.isfinite(episode.expected)
+    tiles = [
+        Tile(number(episode.reward), "reward earned", "; ".join(filter(None, [expected, _NEVER]))),
+        Tile(f"{len(packets):,}", "packets shared", f"in {counted(episode.epochs, 'epoch')}"),
+        Tile(f"{leaked.sum():,}", "leaked", f"{(leaked & alarmed).sum():,} raised an alarm"),
+        Tile(f"{(alarmed & ~leaked).sum():,}", "false alarms"),
+    ]
+    facts = {
+        "Epoch": duration(episode.period),
+        "Senders": f"{len(shown)} of {len(episodes)} shown" if len(episodes) > 1 else "1",
+    }
+    lede = (
+        "The advice rests on the alarms that have reached the sender, who never learns which "
+        "packets really leaked. One episode's reward is partly luck: the expected value is an "
+        "average over all the recipients that the prior allows, with instant alarms."
+    )
+    sections = [_section(*each) for each in shown]
+    return Report("a sharing episode", _decision(episode, advice), lede, tiles, sections, facts)
+
+
+_NEVER = "never sharing earns 0"
+
+
+def _decision(episode: Episode, advice: Advice) -> str:
+    names, keeps = advice.partners["recipient"], advice.partners["decision"] == "keep"
+    opening = f"After {counted(episode.epochs, 'epoch')}, {label(episode.sender)} should"
+    if not keeps.any():
+        return f"{opening} share with nobody."
+    rest = "" if keeps.all() else f", but not with {_listed(names[~keeps].tolist())}"
+    return f"{opening} share with {_listed(names[keeps].tolist())}{rest}."
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > NAMES_SHOWN:
+        return counted(len(names), "recipient")
+    *others, last = map(label, names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _section(episode: Episode, advice: Advice) -> Section:
+    truth = episode.packets.groupby("recipient")["leaked"].agg(["size", "sum"])
+    partners = advice.partners.join(truth, on="recipient").fillna({"size": 0, "sum": 0})
+    partners = partners.sort_values("size", ascending=False, kind="stable")
+    rows = [
+        [
+            label(row["recipient"]),
+            number(row["size"]),
+            number(row["alarms"]),
+            f"{percent(row['leak_rate'])} ({percent(row['low'])} to {percent(row['high'])})",
+            number(row["sum"]),
+            row["decision"],
+        ]
+        for row in partners.head(ROWS_SHOWN).to_dict("records")
+    ]
+    header = ["Recipient", "Packets", "Alarms", "Believed leak rate", "Really leaked", "Advice"]
+    note = "Ranges are 95% credible intervals."
+    note += f" The {len(rows)} busiest of {len(partners):,}." * (len(rows) < len(partners))
+    some = f" The {MAX_DRAWN} busiest recipients." * (len(truth) > MAX_DRAWN)
+    charts = [
+        Chart(title, caption + some, partial(_draw, plot))
+        for title, caption, plot in [
+            ("Packets and alarms", "An alarm may come late, or falsely.", episode.plot_timeline),
+            ("What the sender believed", "As each epoch began.", episode.plot_beliefs),
+        ]
+    ]
+    title = f"What {label(episode.sender)} did and learnt"
+    text = f"The next packet should go to {_listed(advice.next) if advice.next else 'nobody'}."
+    return Section(title, text, charts if len(truth) else [], Table(header, rows, note))
+
+
+def _draw(plot: Callable[[Axes], Axes], ax: Axes) -> None:
+    plot(styled(ax))

@@ -1,0 +1,111 @@
+"""Anonymity as entropy: how many outputs a message may have become."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from netsim.arrays import Ints
+from netsim.errors import InputError
+from netsim.metrics.chain import check_model, entropies
+from netsim.trace.run import Run
+
+WINDOW = 500_000  # stays in mixes that are looked at together
+MAX_WINDOW = 4_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Entropy:
+    """The mean entropy in `bits`, and the standard `error` that comes of sampling the targets.
+
+    `by_message` has each target's own entropy, by id. `unsettled` counts the targets that were
+    left out, because they may still have been inside the network when the run ended.
+    """
+
+    bits: float
+    error: float
+    by_message: "pd.Series[float]"
+    unsettled: int
+
+    def __repr__(self) -> str:
+        return f"Entropy({self.bits:.3f} ± {self.error:.3f} bits, {len(self.by_message):,} targets)"
+
+
+def entropy(run: Run, targets: int = 1_000) -> Entropy:
+    """Measure -sum(p log2 p), where p is the chance that a given real message became each output.
+
+    This is the measure of Serjantov and Danezis, *Towards an Information Theoretic Metric for
+    Anonymity*, averaged over a fixed random sample of `targets` messages. The observer sees every
+    link, sees through corrupt mixes, and knows nothing of who writes to whom. It is told how many
+    messages each mix holds and, on routes of a fixed length, how far along each one is.
+
+    It needs honest mixes that pick at random from all that they hold. Any other raises
+    `InputError`, and so does a run too short for any target to have left.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.ThresholdPoolMix(threshold=100, keep=50), seed=1)
+    >>> sim.add_user("alice", netsim.Poisson({"bob": 100}))
+    >>> round(entropy(sim.run(until=100)).bits, 3)
+    7.644
+    """
+    if not isinstance(targets, int) or targets < 1:
+        raise InputError(f"targets: should be a whole number, 1 or more, not {targets!r}")
+    check_model(run.mixes)
+    real, in_flight, slowest = _survey(run)
+    chosen = np.sort(np.random.default_rng(0).choice(real, min(real, targets), replace=False))
+    sample = pd.concat(_follow(run, chosen, in_flight, slowest)).rename("bits")
+    settled = sample.dropna()
+    if settled.empty:
+        raise InputError("no real message has surely left the network yet; simulate for longer")
+    variance = settled.to_numpy().var(ddof=1) if len(settled) > 1 else math.nan
+    error = math.sqrt(variance * (1 - len(chosen) / real) / len(settled))
+    return Entropy(float(settled.mean()), error, settled.sort_index(), len(sample) - len(settled))
+
+
+def _survey(run: Run) -> tuple[int, Ints, float]:
+    """Give the number of real messages, the ids of all in flight, and the longest journey."""
+    real, in_flight, slowest = 0, [], 0.0
+    for piece in run.truth.messages():
+        real += int((piece["kind"] == "real").sum())
+        in_flight.append(piece.loc[piece["status"] == "in-flight", "id"].to_numpy())
+        slowest = np.fmax.reduce((piece["delivered"] - piece["sent"]).to_numpy(), initial=slowest)
+    return real, np.concatenate(in_flight), slowest
+
+
+def _follow(
+    run: Run, chosen: Ints, in_flight: Ints, slowest: float
+) -> Iterator["pd.Series[float]"]:
+    """Give the entropies of the `chosen` arrivals, holding only the stays that still matter."""
+
+    def measure(stays: pd.DataFrame, end: float, margin: float) -> "pd.Series[float]":
+        may_go_on = stays["id"].isin(in_flight) | (stays["left"] + margin >= end)
+        return entropies(stays.assign(may_go_on=may_go_on), run.mixes, end)
+
+    pieces, held, room, seen = [], 0, WINDOW, 0
+    for piece in run.truth.hops():
+        entering = np.flatnonzero((piece["hop"] == 1) & (piece["kind"] == "real"))
+        first, stop = chosen.searchsorted([seen, seen + len(entering)])
+        is_target = np.zeros(len(piece), bool)
+        is_target[entering[chosen[first:stop] - seen]] = True
+        pieces.append(piece.assign(is_target=is_target))
+        seen, held = seen + len(entering), held + len(piece)
+        if held < room:
+            continue
+        stays = pd.concat(pieces, ignore_index=True)
+        end = stays["arrived"].iloc[-1]
+        if stays["is_target"].any():
+            # A message that has lately left a mix may be on its way to one in the next piece.
+            yield (settled := measure(stays, end, margin=slowest).dropna())
+            stays["is_target"] &= ~stays["id"].isin(settled.index)
+        since = stays["arrived"].to_numpy().min(where=stays["is_target"].to_numpy(), initial=end)
+        pieces = [stays[~(stays["left"] < since)]]
+        held = len(pieces[0])
+        if held >= MAX_WINDOW:
+            raise InputError(
+                f"one message's trail runs through more than {MAX_WINDOW:,} stays in mixes, which "
+                "is the limit for entropy; simulate less traffic, or shorter delays"
+            )
+        room = min(max(WINDOW, 2 * held), MAX_WINDOW)
+    yield measure(pd.concat(pieces, ignore_index=True), run.until, margin=0)

@@ -1,0 +1,42 @@
+"""The compiled loop that follows each target through a chain."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from netsim.arrays import Floats, Ints
+
+SETTLED = 1 - 1e-5  # what is left could add about 0.0003 bits
+
+
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def spread(
+    starts: Ints, bounds: Ints, onward: Ints, chances: Floats, exits: Floats, crowds: Floats
+) -> Floats:
+    """Give the entropy of where each start leaves the chain, or NaN if it may not have left.
+
+    `bounds`, `onward` and `chances` are the moves in CSR form, and lead only to later states. A
+    state is left for good with chance `exits`, as any one of `crowds` outputs.
+    """
+    entropies = np.zeros(len(starts))
+    mass = np.zeros(len(exits))
+    for target in range(len(starts)):
+        state = furthest = starts[target]
+        mass[state] = 1.0
+        gone = bits = 0.0
+        while state <= furthest:
+            here = mass[state]
+            mass[state] = 0.0
+            if here > 0 and gone < SETTLED:
+                for move in range(bounds[state], bounds[state + 1]):
+                    mass[onward[move]] += here * chances[move]
+                    if onward[move] > furthest:
+                        furthest = onward[move]
+                leaving = here * exits[state]
+                if leaving > 0:
+                    gone += leaving
+                    bits -= leaving * math.log2(leaving / crowds[state])
+            state += 1
+        entropies[target] = bits if gone >= SETTLED else math.nan
+    return entropies

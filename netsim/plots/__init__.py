@@ -1,0 +1,17 @@
+"""The report's plots. Each draws on `ax`, or on a new figure, and returns the Matplotlib axes."""
+
+from netsim.plots.attacks import exposure, learning_curve, profile
+from netsim.plots.costs import latency, occupancy
+from netsim.plots.graph import social_graph
+from netsim.plots.sweeps import sweep, tradeoff
+
+__all__ = [
+    "exposure",
+    "latency",
+    "learning_curve",
+    "occupancy",
+    "profile",
+    "social_graph",
+    "sweep",
+    "tradeoff",
+]

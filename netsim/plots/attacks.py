@@ -1,0 +1,105 @@
+"""Plots of what an attack recovered, each beside a blind guess."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from netsim.errors import InputError, unknown
+from netsim.plots.style import ATTACK, BLIND, INK, TRUTH, fit_scale, legend, styled
+from netsim.solvers.estimate import Estimate
+from netsim.solvers.score import true_shares
+from netsim.trace.run import Run
+from netsim.wording import label, time_unit
+
+RECEIVERS_SHOWN = 7
+
+
+def profile(
+    estimate: Estimate, sender: str, run: Run | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw one sender's recovered profile, and with a `run` the true one.
+
+    The receivers are those with the largest share in either. Whiskers are the method's 95%
+    intervals, if it gives any.
+
+    >>> import netsim
+    >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
+    >>> sim.add_user("ann", netsim.Poisson({"bob": 1, "cy": 3}))
+    >>> run = sim.run(until=100)
+    >>> ax = profile(netsim.attack(run.observed, "least-squares"), "ann", run)
+    >>> [tick.get_text() for tick in ax.get_yticklabels()]
+    ['cy', 'bob']
+    """
+    if sender not in estimate.profiles.index:
+        raise InputError(unknown("sender", sender, estimate.profiles.index))
+    shares = {"recovered": estimate.profiles.loc[sender]}
+    if run is not None:
+        truth = true_shares(run)
+        shares = {"true": truth[truth["sender"] == sender].set_index("receiver")["share"], **shares}
+    table = pd.DataFrame(shares).fillna(0)
+    table = table.loc[table.max(axis=1).nlargest(RECEIVERS_SHOWN).index]
+    table = table.sort_values(list(shares), ascending=False)
+
+    ax, rows, height = styled(ax), np.arange(len(table)), 0.72 / len(shares)
+    entries: list[tuple[Artist, str]] = []
+    for place, name in enumerate(shares):
+        middles = rows + (place + 0.5) * height - 0.36
+        bars = ax.barh(middles, table[name], height, color=TRUTH if name == "true" else ATTACK)
+        entries.append((bars[0], name))
+    if (interval := _interval(estimate, sender)) is not None:
+        ends = interval.reindex(table.index)
+        ax.hlines(middles, ends["low"], ends["high"], INK, linewidth=1)
+    blind = estimate.blind.reindex(table.index, fill_value=0)
+    (marks,) = ax.plot(blind, rows, "D", color="white", markeredgecolor=INK, markersize=4.5)
+    legend(ax, [*entries, (marks, "blind guess")])
+    ax.set_yticks(rows, [label(name, 14) for name in table.index], parse_math=False)
+    ax.set(xlabel=f"Share of {label(sender, 20)}'s messages", ylim=(len(table) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.locator_params("x", nbins=5)
+    ax.grid(False, axis="y")
+    return ax
+
+
+def _interval(estimate: Estimate, sender: str) -> pd.DataFrame | None:
+    if estimate.low is not None and estimate.high is not None:
+        return pd.DataFrame({"low": estimate.low.loc[sender], "high": estimate.high.loc[sender]})
+    if estimate.errors is None:
+        return None
+    shares, margin = estimate.profiles.loc[sender], 1.96 * estimate.errors.loc[sender]
+    return pd.DataFrame({"low": shares - margin, "high": shares + margin})
+
+
+def exposure(senders: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw a table from `metrics.exposure`: a dot for each sender, by messages sent.
+
+    Senders on whom the attack does worse than a blind guess are drawn at 0.
+    """
+    ax, messages = styled(ax), senders["messages"].clip(lower=1)
+    size, alpha = (36, 0.85) if len(senders) <= 100 else (12, 0.5)
+    entries: list[tuple[Artist, str]] = []
+    for is_right, colour, name in [(True, ATTACK, "main contact named"), (False, BLIND, "missed")]:
+        rows = senders["is_right"] == is_right
+        heights = senders["exposure"][rows].clip(lower=0)
+        dots = ax.scatter(messages[rows], heights, size, colour, alpha=alpha, linewidths=0)
+        entries.append((dots, name))
+    legend(ax, entries)
+    fit_scale(ax.xaxis, messages)
+    ax.set(xlabel="Messages sent", ylabel="Exposure", ylim=(-0.04, 1.04))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def learning_curve(curve: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw a table from `metrics.learning_curve`: error against the time spent watching."""
+    ax = styled(ax)
+    name, unit = time_unit(curve["watched"].max())
+    times = curve["watched"] / unit
+    (blind,) = ax.plot(times, curve["blind_mse"], "--", color=BLIND, marker=".")
+    (line,) = ax.plot(times, curve["mse"], "o-", color=ATTACK, linewidth=2)
+    legend(ax, [(line, "attack"), (blind, "blind guess")])
+    fit_scale(ax.xaxis, times)
+    fit_scale(ax.yaxis, curve[["mse", "blind_mse"]])
+    ax.set(xlabel=f"Time spent watching ({name})", ylabel="Mean squared error")
+    return ax

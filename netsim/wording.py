@@ -1,0 +1,81 @@
+"""Numbers and names as people read them, in plots and reports."""
+
+import math
+from typing import Any
+
+UNKNOWN = "unknown"
+# Each unit's length in seconds, and the time from which it is used.
+_UNITS = [("days", 86_400, 172_800), ("hours", 3_600, 7_200), ("min", 60, 120), ("s", 1, 1)]
+
+
+def number(value: float) -> str:
+    """Give three significant digits, or a large number whole.
+
+    >>> number(0.12345), number(12345.6), number(2.5e-7)
+    ('0.123', '12,346', '2.5e-7')
+    """
+    if math.isnan(value):
+        return UNKNOWN
+    if 100 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.3g}".replace("e-0", "e-")
+
+
+def percent(share: float) -> str:
+    """Round to a whole percent, but never to 0% or 100% from anything else.
+
+    >>> percent(0.256), percent(0.9996), percent(0.002), percent(1)
+    ('26%', '>99%', '<1%', '100%')
+    """
+    if math.isnan(share):
+        return UNKNOWN
+    share = round(share, 9) + 0.0
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """Give the name and length of the unit in which this time is best told."""
+    fitting = [(name, length) for name, length, start in _UNITS if seconds >= start]
+    return fitting[0] if fitting else ("ms", 0.001) if seconds > 0 else ("s", 1)
+
+
+def duration(seconds: float) -> str:
+    """Tell a time in a fitting unit.
+
+    >>> duration(0.25), duration(90), duration(86_400)
+    ('250 ms', '90 s', '24 hours')
+    """
+    name, length = time_unit(seconds)
+    return UNKNOWN if math.isnan(seconds) else f"{number(seconds / length)} {name}"
+
+
+def counted(count: float, noun: str) -> str:
+    """Put a count before a noun.
+
+    >>> counted(1, "sender"), counted(2000, "sender")
+    ('1 sender', '2,000 senders')
+    """
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
+def label(text: Any, most: int = 40) -> str:
+    """Fit any name on one line of at most this many characters.
+
+    >>> label("two\\nlines"), label("Bartholomew", 6)
+    ('two lines', 'Barth…')
+    """
+    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def setting(key: str, value: Any) -> str:
+    """Show the value of one of a sweep's keys.
+
+    >>> setting("observe", 7200.0), setting("mix.alpha", 0.25), setting("observe", math.inf)
+    ('2 hours', '0.25', 'whole run')
+    """
+    if not isinstance(value, float):
+        return label(value)
+    if key == "observe":
+        return duration(value) if value < math.inf else "whole run"
+    return "unset" if math.isnan(value) else f"{value:g}"
