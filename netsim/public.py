@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from netsim.agents.cover import Dummies
-from netsim.network.topology import Layout, Network
+from netsim.delay_law import delay_law
+from netsim.network.topology import RECEIVERS, Layout, Network
 from netsim.settings import Settings
 from netsim.trace.codes import DROP, LOOP, MIX_DUMMY, SENDER_DUMMY
 from netsim.trace.sightings import Sightings
 from netsim.trace.system import Cover, System
 from netsim.trace.viewpoint import Observer
-from netsim.twin import delay_law
+from netsim.twin import Twin
 
 
 def cover_of(
@@ -24,24 +25,24 @@ def cover_of(
     of the constant-rate senders.
     """
     rates = dummies.rates(everyone)
-    real_share, loop_share, sent = {}, {}, sum(real.values())
+    real_share, loop_share, pace, slot_share, sent = {}, {}, {}, {}, sum(real.values())
     for name in sorted({*rates[SENDER_DUMMY], *rates[LOOP], *rates[DROP], *paces}):
-        own, drops, loops = (
-            real.get(name, 0.0),
-            rates[DROP].get(name, 0.0),
-            rates[LOOP].get(name, 0.0),
-        )
+        own, drops, loops = (given.get(name, 0.0) for given in (real, rates[DROP], rates[LOOP]))
         slots = paces[name] + drops if name in paces else own + drops
         total = slots + loops + rates[SENDER_DUMMY].get(name, 0.0)
         real_share[name] = min(own, slots) / total
         if loops:
             loop_share[name] = loops / total
+        if name in paces:
+            pace[name], slot_share[name] = slots, slots / total
         sent += total - own
     cover = Cover(
         start=dummies.start,
         real_share=real_share,
         loop_share=loop_share,
         mix_dummies=rates[MIX_DUMMY],
+        pace=pace,
+        slot_share=slot_share,
     )
     return cover, 1 - sum(rates[SENDER_DUMMY].values()) / sent if sent else 1.0
 
@@ -51,6 +52,7 @@ def public_system(
     layout: Layout,
     observer: Observer,
     sends: Sightings,
+    deliveries: Sightings,
     covers: Sequence[tuple[Cover, float]] = (),
     *,
     watched: float = 1.0,
@@ -58,14 +60,17 @@ def public_system(
 ) -> System:
     """Describe a system to an attacker. `watched` is the share of its users that are in view."""
     has_dummies = any(cover.real_share or cover.mix_dummies for cover, _ in covers)
+    hidden = has_dummies and not observer.knows_dummies
     entering = float(np.mean([share for _, share in covers])) if covers else 1.0
-    load = entering / max(0.01, watched * (1 - observer.miss))
-    delay, arrival = delay_law(layout, observer, sends, load=load, size=size)
+    if hidden:
+        entering = min(deliveries.count / max(sends.count, 1), 1)
+    twin = Twin(layout, observer, sends, watched * (1 - observer.miss), entering, size)
+    delay, arrival = delay_law(twin, has_cover=has_dummies, is_obscured=hidden or watched < 1)
     mixes = sorted({describe(rule) for rule in layout.mixes.values()})
     return System(
         delay=delay,
-        cover=tuple(cover for cover, _ in covers) if has_dummies and observer.knows_dummies else (),
-        hidden_cover=has_dummies and not observer.knows_dummies,
+        cover=tuple(_as_delivered(c, layout) for c, _ in covers if has_dummies and not hidden),
+        hidden_cover=hidden,
         arrival=arrival,
         seen_sends=1 - observer.miss,
         seen_deliveries=1 - observer.miss,
@@ -76,6 +81,13 @@ def public_system(
             "observer": describe(observer),
         },
     )
+
+
+def _as_delivered(cover: Cover, layout: Layout) -> Cover:
+    """Allow for the mixes' dummies that the last links lose."""
+    loss = float(np.mean([way.link.loss for way in layout.all_ways() if way.target == RECEIVERS]))
+    rates = {name: rate * (1 - loss) for name, rate in cover.mix_dummies.items()}
+    return cover.model_copy(update={"mix_dummies": rates})
 
 
 def describe(thing: Any) -> str:

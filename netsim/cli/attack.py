@@ -61,7 +61,9 @@ def attack(
     load_plugins(plugins or [])
     observed = netsim.load_observed(folder)
     if start or until:
-        observed = observed.between(seconds(start or observed.start), seconds(until or observed.end))
+        observed = observed.between(
+            seconds(start or observed.start), seconds(until or observed.end)
+        )
     with progress_bar("Attacking") as progress:
         estimate = netsim.attack(observed, method, progress=progress, **options)
     run = netsim.load_run(folder) if (folder / "truth").is_dir() else None

@@ -16,13 +16,16 @@ class CoverTable:
     """One row for each stretch of time from `edges[k]` to `edges[k + 1]`.
 
     `real` and `loop` are each sender's chances that a message is real, or comes back to them.
-    `mix` is each receiver's rate of dummies per second.
+    `mix` is each receiver's rate of dummies per second. `pace` and `slot` are a constant-rate
+    sender's slots per second, and the chance that a send is one; both are 0 for other senders.
     """
 
     edges: Floats
     real: Floats
     loop: Floats
     mix: Floats
+    pace: Floats
+    slot: Floats
 
     @classmethod
     def of(cls, observed: Observed) -> Self:
@@ -49,6 +52,8 @@ class CoverTable:
             real=table("real_share", observed.sent.names, real),
             loop=table("loop_share", observed.sent.names, 0.0),
             mix=table("mix_dummies", observed.delivered.names, 0.0),
+            pace=table("pace", observed.sent.names, 0.0),
+            slot=table("slot_share", observed.sent.names, 0.0),
         )
 
     def stretch(self, times: Floats) -> Ints:

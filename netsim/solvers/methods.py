@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
-from pydantic import ConfigDict, create_model
-
 from netsim.errors import InputError, unknown
-from netsim.settings import Settings
+from netsim.settings import checked_arguments
 from netsim.solvers.estimate import Estimate
 from netsim.trace.observed import Observed
 
@@ -40,7 +38,7 @@ class _Method:
     objection: Objection
 
 
-_methods: dict[str, _Method] = {}
+METHODS: dict[str, _Method] = {}
 
 
 def attack_method(name: str, *, refuses: Objection | None = None) -> Callable[[_Attack], _Attack]:
@@ -55,7 +53,7 @@ def attack_method(name: str, *, refuses: Objection | None = None) -> Callable[[_
     def register(function: _Attack) -> _Attack:
         if name in _BUILT_IN and not function.__module__.startswith(f"{__package__}."):
             raise InputError(f"{name!r} is a built-in attack; give yours another name")
-        _methods[name] = _Method(function, refuses or (lambda _: None))
+        METHODS[name] = _Method(function, refuses or _ignore)
         return function
 
     return register
@@ -63,12 +61,32 @@ def attack_method(name: str, *, refuses: Objection | None = None) -> Callable[[_
 
 def method_names() -> list[str]:
     """List the built-in methods, then those that plug-ins added."""
-    return list(_BUILT_IN | _methods)
+    return list(_BUILT_IN | METHODS)
 
 
 def objection(observed: Observed, method: str) -> str | None:
     """Say why `method` cannot be used on `observed`, or give None if it can."""
     return _find(method).objection(observed)
+
+
+def checked_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Check that `method` exists and takes these options. Gives them as it will get them."""
+    function = _find(method).run
+    parameters = list(inspect.signature(function).parameters)[1:]
+    if options and parameters in ([], ["progress"]):
+        raise InputError(f"{method} takes no options, but was given {', '.join(options)}")
+    if taken := options.keys() & {"observed", "method", "progress"}:
+        raise InputError(f"options of {method}: {min(taken)} is not one")
+    reporter = {"progress": _ignore} if "progress" in parameters else {}
+    try:
+        checked = checked_arguments(function, options | reporter, skip=1)
+    except InputError as error:
+        raise InputError(f"options of {method}: {error}") from None
+    return {key: checked[key] for key in options}
+
+
+def _ignore(_: object) -> None:
+    return None
 
 
 def attack(
@@ -84,13 +102,13 @@ def attack(
             f"an attack takes an observation, such as run.observed, not a {type(observed).__name__}"
         )
     function = _find(method).run
-    options = _checked(method, function, options)
+    options = checked_options(method, options)
     _check_observation(observed)
     if reason := objection(observed, method):
         fit = [name for name in method_names() if not objection(observed, name)]
         raise InputError(f"{method} does not apply: {reason}. Methods that do: {', '.join(fit)}")
     if "progress" in inspect.signature(function).parameters:
-        options["progress"] = progress or (lambda _: None)
+        options["progress"] = progress or _ignore
     result = function(observed, **options)
     estimate = result if isinstance(result, Estimate) else Estimate.of(observed, result)
     # A method that hands over to another, as auto does, says in `why` that it did.
@@ -100,34 +118,9 @@ def attack(
 def _find(name: str) -> _Method:
     if name in _BUILT_IN:
         import_module(f"{__package__}.{_BUILT_IN[name]}")
-    if name not in _methods:
+    if name not in METHODS:
         raise InputError(unknown("method", name, method_names()))
-    return _methods[name]
-
-
-class _Options(Settings):
-    model_config = ConfigDict(protected_namespaces=())
-
-
-def _checked(method: str, function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
-    _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
-    fields: dict[str, Any] = {
-        option.name: (
-            Any if option.annotation is option.empty else option.annotation,
-            ... if option.default is option.empty else option.default,
-        )
-        for option in parameters
-        if option.name != "progress" and option.kind is not option.VAR_KEYWORD
-    }
-    open_ended = any(option.kind is option.VAR_KEYWORD for option in parameters)
-    if given and not fields and not open_ended:
-        raise InputError(f"{method} takes no options, but was given {', '.join(given)}")
-    named = {key: value for key, value in given.items() if key in fields or not open_ended}
-    try:
-        values = create_model(method, __base__=_Options, **fields)(**named)
-    except InputError as error:
-        raise InputError(f"options of {method}: {error}") from None
-    return given | {key: getattr(values, key) for key in named}
+    return METHODS[name]
 
 
 def _check_observation(observed: Observed) -> None:

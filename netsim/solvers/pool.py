@@ -10,13 +10,6 @@ from netsim.trace.observed import Observed
 from netsim.trace.system import Flushes
 
 
-def fixed_batch(law: Flushes) -> int | None:
-    """Give the number of messages that leave at every firing, if it is always the same."""
-    if law.threshold is None or law.keeps is None or law.period:
-        return None
-    return law.threshold - law.keeps
-
-
 class Pool:
     """Follows the size of a pool from firing to firing (Oya and others, 2014, section 7)."""
 
@@ -30,14 +23,18 @@ class Pool:
         begins, ends = self._clock.begins(rounds), self._clock.begins(rounds + 1)
         left = delivered / system.seen_deliveries - self._cover.mix_dummies(begins, ends)
         left = left.clip(0) / system.arrival
-        if (batch := fixed_batch(law)) and not conserves_messages(system):
+        if (batch := law.batch) and not conserves_messages(system):
             return 1 - (1 - batch / (law.threshold or 1)) ** self._firings(ends - begins, batch)
         if law.keeps is None:
             balance = self._kept + np.cumsum(entered / system.seen_sends - left)
             kept = balance - np.minimum.accumulate(balance.clip(max=0))
             self._kept = kept[-1] if len(kept) else self._kept
+        elif law.fraction:
+            # The middle of the pool sizes from which the mix would send this many.
+            fewest, too_many = (np.ceil(n / law.fraction - 1e-9) - left for n in (left, left + 1))
+            kept = (np.maximum(law.keeps, fewest) + np.maximum(law.keeps, too_many - 1)) / 2
         else:
-            kept = np.maximum(law.keeps, left * (1 / (law.fraction or 1) - 1))
+            kept = np.full(len(left), float(law.keeps))
         return np.divide(left, left + kept, out=np.ones(len(rounds)), where=kept > 0)
 
     def _firings(self, seconds: Floats, batch: int) -> Floats:

@@ -68,6 +68,11 @@ def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
     """Count consecutive runs of whole rounds. Each message is an entry of its own in its row."""
     cover, law = CoverTable.of(observed), observed.system.delay
     pool = Pool(observed, law, clock, cover) if isinstance(law, Flushes) else None
+    queues = None
+    if cover.pace.any():
+        from netsim.solvers.paced import Queues  # loads Numba, which takes a while
+
+        queues = Queues(cover, observed.system.seen_sends)
     senders, receivers = len(observed.sent.names), len(observed.delivered.names)
     sends = _numbered(observed.sent, clock.of_sends, clock)
     deliveries = _numbered(observed.delivered, lambda times, _: clock.of_deliveries(times), clock)
@@ -78,7 +83,10 @@ def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
         real, loops = sent, csr_array(sent.shape)
         if observed.system.cover or observed.system.hidden_cover:
             stretch = cover.stretch(times)
-            real = _weighted(sent, cover.real[stretch, sender])
+            chances = cover.real[stretch, sender]
+            real = _weighted(
+                sent, queues.real(times, sender, stretch, chances) if queues else chances
+            )
             if cover.loop.any():
                 loops = _weighted(sent, cover.loop[stretch, sender])
         leave = np.ones(len(rounds))

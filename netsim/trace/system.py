@@ -20,6 +20,9 @@ class Rounds(Settings):
     With `clock="messages"`, rounds are `period` sends long, and a delivery counts as of
     `before + after` seconds earlier. That suits networks of threshold mixes, whose delays stretch
     when traffic is thin.
+
+    `crowding` is None if messages never hold each other up. Otherwise it is how many more of the
+    other messages in view leave, on average, in a round where the law expects one more to leave.
     """
 
     law: Literal["rounds"] = "rounds"
@@ -30,6 +33,7 @@ class Rounds(Settings):
     clock: Literal["seconds", "messages"] = "seconds"
     before: FiniteFloat = 0.0
     after: FiniteFloat = 0.0
+    crowding: FiniteFloat | None = None
 
 
 class Flushes(Settings):
@@ -50,6 +54,13 @@ class Flushes(Settings):
     before: Seconds = 0.0
     after: Seconds = 0.0
 
+    @property
+    def batch(self) -> int | None:
+        """The number of messages that leave at every firing, if it is always the same."""
+        if self.threshold is None or self.keeps is None or self.period:
+            return None
+        return self.threshold - self.keeps
+
 
 class Cover(Settings):
     """What is public about dummy traffic, from `start` until the next `Cover` begins.
@@ -57,12 +68,15 @@ class Cover(Settings):
     `real_share` is the chance that a sender's message is real (1 for those not listed).
     `loop_share` is the chance that it is a dummy that comes back to its sender.
     `mix_dummies` is the rate, per second, of the dummies that each receiver gets from the network.
+    A constant-rate sender has `pace` slots a second, which are the `slot_share` of all it sends.
     """
 
     start: float = 0.0
     real_share: dict[str, Probability] = Field(default_factory=dict)
     loop_share: dict[str, Probability] = Field(default_factory=dict)
     mix_dummies: dict[str, Rate] = Field(default_factory=dict)
+    pace: dict[str, Rate] = Field(default_factory=dict)
+    slot_share: dict[str, Probability] = Field(default_factory=dict)
 
 
 class System(Settings):

@@ -1,19 +1,21 @@
 """The normal equations of equation 4, with all the traffic that is not real taken out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from netsim.arrays import Floats
+from netsim.arrays import Floats, Ints
 from netsim.solvers.clocks import clock_of
 from netsim.solvers.cover import CoverTable
-from netsim.solvers.least_squares.background import ONES, SECONDS, STRETCHES, SURPLUS, Background
+from netsim.solvers.least_squares.background import ONES, SECONDS, STRETCHES, Background
 from netsim.solvers.least_squares.departures import Traffic, departures
 from netsim.solvers.least_squares.sums import Sums
 from netsim.solvers.methods import Progress
 from netsim.solvers.rounds import Counts, count_in_pieces
 from netsim.trace.observed import Observed
+from netsim.trace.system import Flushes, Rounds
 
 
 @dataclass(frozen=True)
@@ -66,26 +68,48 @@ def equations(
     sums, read = Sums(width, STRETCHES + len(background.dummies), receivers, forgetting), 0.0
     pieces = map(traffic, [counts] if counts else count_in_pieces(observed, clock))
     for block in departures(pieces, system.delay, clock, background.marks):
-        sums.add(block, *background.of(block, messages))
+        sums.add(block, *background.of(block))
         read += block.delivered.data.sum()
         progress(0.9 * read / observed.delivered.count)
 
+    regression = _Regression(sums.gram, sums.cross.T, sums.squares)
+    law = system.delay
+    is_crowded = isinstance(law, Flushes) or law.crowding is not None
+    counted = is_crowded and not (system.partial or system.hidden_cover)
+    if has_surplus := counted or bool(background.batch and not system.hidden_cover):
+        explained = np.zeros(len(sums.gram))
+        explained[:messages] = 1
+        if background.batch:
+            explained[width + ONES] = -background.batch
+        else:
+            explained[width + STRETCHES :] = background.dummies.sum(axis=1)
+        regression = regression.with_surplus(explained, None if background.batch else sums.totals)
+
     # Loops and the mix's dummies are columns whose coefficients are known.
-    gram, cross, squares = sums.gram, sums.cross.T, sums.squares
-    known = np.r_[senders:messages, width + STRETCHES : len(gram)]
-    if len(known):
+    if len(known := np.r_[senders:messages, width + STRETCHES : len(sums.gram)]):
         home = observed.delivered.names.get_indexer(observed.sent.names[loopers])
         coefficients = np.vstack([home[:, None] == np.arange(receivers), background.dummies])
-        cross = cross - gram[:, known] @ coefficients
-        squares = squares - (coefficients * (sums.cross.T[known] + cross[known])).sum(axis=0)
+        regression = regression.without(known, coefficients)
+
+    usual = regression.cross[width + ONES] / max(sums.gram[:senders, width + ONES].sum(), 1)
 
     # What no sender explains has profiles of its own, which are fitted and set aside.
-    for other in *range(messages, width), width + SECONDS, width + SURPLUS:
-        size = gram[other, other]
-        if size > 1e-9 * sums.gram[other, other] + 1e-18 * sums.busy_rounds:
-            share = gram[other] / size
-            squares = squares - cross[other] ** 2 / size
-            gram, cross = gram - np.outer(share, gram[other]), cross - np.outer(share, cross[other])
+    for other in *range(messages, width), width + SECONDS:
+        regression = regression.apart_from(other, sums.gram[other, other])
+    if has_surplus:
+        regression = regression.apart_from(-1, sums.totals.sum())
+    elif isinstance(law, Rounds) and law.crowding:
+        # The surplus is out of sight, so take off what each sender adds to it on average.
+        weights = np.ones(senders)
+        if not system.partial:  # then real shares are hidden, and profiles add up to them
+            gram, totals = (
+                regression.gram[:senders, :senders],
+                regression.cross[:senders].sum(axis=1),
+            )
+            weights = np.linalg.solve(gram + np.diag(1e-6 * gram.diagonal() + 1e-9), totals)
+            weights = weights.clip(0) / max(1 + law.crowding, 0.1)
+        regression = regression.without(np.arange(senders), law.crowding * np.outer(weights, usual))
+    gram, cross, squares = regression
     return Equations(
         gram=gram[:senders, :senders],
         cross=cross[:senders],
@@ -98,3 +122,45 @@ def equations(
         rounds=max(clock.stop - clock.first, 0),
         forgetting=forgetting,
     )
+
+
+class _Regression(NamedTuple):
+    """The sums D'D, D'Y and the diagonal of Y'Y, and ways to change D and Y after the fact."""
+
+    gram: Floats
+    cross: Floats
+    squares: Floats
+
+    def with_surplus(self, explained: Floats, totals: Floats | None) -> "_Regression":
+        """Add a column: each round's deliveries, if there are `totals`, less D `explained`.
+
+        Where messages hold each other up, more from one sender means fewer from the others. The
+        surplus shows by how many, and leaving it out would shift every profile.
+        """
+        with_columns, with_receivers = -self.gram @ explained, -explained @ self.cross
+        with_itself = 0.0
+        if totals is not None:
+            with_columns += self.cross.sum(axis=1)
+            with_receivers += totals
+            with_itself = with_receivers.sum()
+        with_itself -= explained @ with_columns
+        gram = np.block([[self.gram, with_columns[:, None]], [with_columns, with_itself]])
+        return _Regression(gram, np.vstack([self.cross, with_receivers]), self.squares)
+
+    def without(self, columns: Ints, coefficients: Floats) -> "_Regression":
+        """Take these columns, times known coefficients, out of the deliveries."""
+        cross = self.cross - self.gram[:, columns] @ coefficients
+        change = (coefficients * (self.cross[columns] + cross[columns])).sum(axis=0)
+        return _Regression(self.gram, cross, self.squares - change)
+
+    def apart_from(self, column: int, scale: float) -> "_Regression":
+        """Project a column out of everything, unless it is mere rounding error beside `scale`."""
+        gram, cross, squares = self
+        if (size := gram[column, column]) <= 1e-9 * scale:
+            return self
+        share = gram[column] / size
+        return _Regression(
+            gram - np.outer(share, gram[column]),
+            cross - np.outer(share, cross[column]),
+            squares - cross[column] ** 2 / size,
+        )

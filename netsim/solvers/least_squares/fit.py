@@ -77,10 +77,14 @@ class Fit:
             return self
         total = self.shares.sum(axis=1, keepdims=True)
         spread = np.linalg.norm(self.errors, axis=1, keepdims=True)
-        total = np.maximum(total, 1e-6 * spread)
+        total, free = np.maximum(total, 1e-6 * spread), np.ones_like(spread)
+        if not system.hidden_cover:
+            # A send that is seen stands for itself, and at most for its share of those missed.
+            total = total.clip(1, 1 / system.seen_sends)
+            free = np.minimum((1 / system.seen_sends - 1) / 1.5 / spread, 1)
         shares = self.shares / total
         # The delta method for a ratio whose denominator includes its numerator.
-        variance = self.errors**2 * (1 - 2 * shares) + (shares * spread) ** 2
+        variance = self.errors**2 * (1 - 2 * shares * free) + (shares * spread * free) ** 2
         return replace(self, shares=shares, errors=np.sqrt(variance) / total)
 
     def unsure(self, max_error: float) -> Bools:

@@ -11,7 +11,7 @@ DENSE = 0.08
 
 
 class Sums:
-    """`gram` is D'WD, `cross` is Y'WD and `squares` is the diagonal of Y'WY.
+    """`gram` is D'WD, `cross` is Y'WD and `squares` is the diagonal of Y'WY, whose rows sum to `totals`.
 
     Y holds the deliveries, a row per round. D holds the `width` columns of expected departures,
     then `extra` columns of background. W weighs a round by `forgetting` to the power of its age.
@@ -21,7 +21,7 @@ class Sums:
         self._width, self._forgetting = width, forgetting
         self.gram = np.zeros((width + extra, width + extra))
         self.cross = np.zeros((receivers, width + extra))
-        self.squares = np.zeros(receivers)
+        self.squares, self.totals = np.zeros((2, receivers))
         self.busy_rounds = 0.0
 
     def add(self, block: Departures, extras: Ints, background: Floats) -> None:
@@ -33,6 +33,7 @@ class Sums:
             self.gram *= fading
             self.cross *= fading
             self.squares *= fading
+            self.totals *= fading
             self.busy_rounds *= fading
 
         def over_span(decay: float) -> Floats:
@@ -52,6 +53,7 @@ class Sums:
         _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
         squares = _scaled(delivered, first).data * delivered.data
         self.squares[receivers] += np.bincount(delivered.indices, squares, len(receivers))
+        self.totals[receivers] += delivered.T @ (first * delivered.sum(axis=1))
         self.busy_rounds += first[np.diff(delivered.indptr) > 0].sum()
 
 
