@@ -1,11 +1,9 @@
 """A test for the authors of mixes."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
-import simpy
 
+from netsim.agents.behaviour import Process
 from netsim.agents.mix_rules import Mix, PoolMix
 from netsim.agents.user import User
 from netsim.clock import ticks
@@ -62,7 +60,7 @@ def _trace(mix: Mix, window: int) -> pd.DataFrame:
     times = gaps.cumsum()
     times[count // 2 :] = np.ceil(times[count // 2 :] / period) * period  # ties, on the firings
 
-    def sender(user: User) -> Iterator[simpy.Event]:
+    def sender(user: User) -> Process:
         for block in np.array_split(times, 100):
             yield user.send_many(block, "receiver")
 

@@ -42,28 +42,3 @@ def running_sum(start: float, gaps: Floats) -> Floats:
     """Turn gaps into times, in place. With `start` inside the sum, block size is irrelevant."""
     gaps[0] += start
     return gaps.cumsum(out=gaps)
-
-
-def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
-    """Give the positions that sort by time, and equal times by each tiebreak in turn.
-
-    >>> in_order(np.array([2.0, 1.0, 2.0]), np.array([9, 8, 7])).tolist()
-    [1, 2, 0]
-    """
-    if len(times) < 200:
-        return np.lexsort((*reversed(tiebreaks), times))
-    order = times.argsort()  # several times faster than a stable sort
-    ordered = times.take(order)
-    repeats = ordered[1:] == ordered[:-1]
-    if repeats.any():
-        tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
-        rows, instant = order.take(tied), np.append(0, ~repeats).take(tied).cumsum()
-        *others, last = (key[rows] for key in tiebreaks)
-        ranked = last.argsort()
-        for key in reversed(others):
-            ranked = ranked.take(key.take(ranked).argsort(kind="stable"))
-        # Sorting plain integers is faster again, so the instant and the rank share one.
-        packed = instant.take(ranked) << 32 | np.arange(len(tied))
-        packed.sort()
-        order[tied] = rows.take(ranked.take(packed & 0xFFFFFFFF))
-    return order

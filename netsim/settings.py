@@ -65,6 +65,10 @@ class Settings(pydantic.BaseModel):
     )
 
     def __init__(self, /, **values: Any) -> None:
+        for key, field in type(self).model_fields.items():
+            # pydantic would read true as the number 1.
+            if isinstance(values.get(key), bool) and re.search("float|int", str(field.annotation)):
+                raise InputError(f"{key}: should be a number, not {values[key]}")
         try:
             super().__init__(**values)
         except pydantic.ValidationError as error:

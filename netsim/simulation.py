@@ -11,6 +11,7 @@ import numpy as np
 
 from netsim.agents.behaviour import Behaviour, Script, Traffic
 from netsim.agents.cover import ConstantRate, Dummies, dummy_behaviours
+from netsim.agents.draining import drain
 from netsim.agents.engine import WINDOW, Engine
 from netsim.agents.mix_rules import Mix
 from netsim.agents.user import MAX_MESSAGES
@@ -21,14 +22,12 @@ from netsim.network.topology import Network
 from netsim.public import cover_of, describe, public_system
 from netsim.settings import seconds
 from netsim.streams import Streams
-from netsim.trace.codes import REAL
 from netsim.trace.observed import Observed
 from netsim.trace.record import Record
 from netsim.trace.run import Run
 from netsim.trace.viewpoint import Observer
 
 MAX_ROUNDS = 2**50
-_MOST_DRAINS = 1_000
 
 
 class Simulation:
@@ -36,7 +35,7 @@ class Simulation:
 
     One `seed` gives one trace, bit for bit. With none, a fresh one is drawn and kept as `seed`.
     `window` is how many messages are handled at a time, which affects only speed. What does not fit
-    in memory goes to a temporary folder within `scratch`.
+    in memory goes to a temporary file within `scratch`.
 
     >>> import netsim
     >>> sim = Simulation(netsim.TimedMix(period=60), seed=1)
@@ -71,10 +70,20 @@ class Simulation:
         self._groups: Counter[str] = Counter()
         self.seed, self.env = self._streams.seed, self._engine.env
 
+    def __del__(self) -> None:
+        # SimPy's processes form cycles, which would keep a large record until the next collection.
+        if engine := vars(self).get("_engine"):
+            engine.discard()
+
     @property
     def users(self) -> list[str]:
         """Everyone named so far, as a sender or as a contact."""
         return sorted(self._engine.names)
+
+    @property
+    def behaviours(self) -> list[tuple[str, Script]]:
+        """Every behaviour so far, with its user's name."""
+        return [(user.name, behaviour) for user, behaviour in self._engine.behaviours]
 
     def add_user(self, name: str, *behaviours: Script) -> None:
         """Add a user, or give more behaviours to one that exists."""
@@ -105,12 +114,14 @@ class Simulation:
             end = max(end, self.env.now)
         if not isinstance(end, int | float | np.number) or not self.env.now <= end < math.inf:
             raise InputError(f"until: should be a time from {self.env.now:g} s on, not {until!r}")
+        end = float(end)
         self._start_dummies()
         self._check_size(end)
         self._engine.dispatcher.on_catch_up = _reporter(progress, self._engine, end)
-        self._engine.advance(float(end))
+        self._engine.advance(end)
         if until is None:
-            self._drain(end)
+            background = sum(each.total_rate for _, each in self._declared() if each.fills_pools)
+            drain(self._engine, end, background)
         record = self._engine.record()
         return Run(
             until=record.until,
@@ -122,8 +133,7 @@ class Simulation:
         )
 
     def _declared(self) -> list[tuple[str, Behaviour]]:
-        pairs = self._engine.behaviours
-        return [(user.name, found) for user, found in pairs if isinstance(found, Behaviour)]
+        return [(name, each) for name, each in self.behaviours if isinstance(each, Behaviour)]
 
     def _last_replayed(self) -> float:
         ends = [behaviour.ends for _, behaviour in self._declared() if behaviour.ends is not None]
@@ -135,7 +145,7 @@ class Simulation:
         if self._first_users is None:
             self._first_users = self.users
             for name in set(self._observer.users or ()) - set(self._first_users):
-                if len(self._declared()) == len(self._engine.behaviours):  # no script can name it
+                if len(self._declared()) == len(self.behaviours):  # no script can name it
                     raise InputError(f"observer.users: {unknown('user', name, self._first_users)}")
             dispatcher = self._engine.dispatcher
             for name, label, behaviour in dummy_behaviours(self._dummies, self.users, dispatcher):
@@ -156,24 +166,6 @@ class Simulation:
                     f"{MAX_ROUNDS:.2g}; shorten it, or lengthen the period"
                 )
 
-    def _drain(self, log_end: float) -> None:
-        """Go on until the real messages sent before `log_end` are out, or can never leave."""
-
-        def replayed(rows: Any) -> Any:
-            return (rows["kind"] == REAL) & (rows["sent"] < log_end)
-
-        for _ in range(_MOST_DRAINS):
-            chunks = (chunk.fetch() for chunk in self._engine.record().message_chunks)
-            times = [rows["time"].max(where=replayed(rows), initial=0) for rows in chunks]
-            stations = self._engine.wiring.ordered
-            if any(replayed(batch).any() for station in stations for batch in station.held()):
-                times += [
-                    time for station in stations if (time := station.next_output()[0]) < math.inf
-                ]
-            if max(times) < self.env.now:
-                return
-            self._engine.advance(just_after(max(times)))
-
     def _paces(self) -> dict[str, float]:
         paces: defaultdict[str, float] = defaultdict(float)
         for name, behaviour in self._declared():
@@ -182,29 +174,30 @@ class Simulation:
         return paces
 
     def _mix_facts(self) -> dict[str, dict[str, Any]]:
+        stations = zip(self._layout.mixes.items(), self._engine.wiring.mixes, strict=True)
         return {
-            mix.node.name: {
-                "rule": describe(self._layout.mixes[mix.node.name]),
-                "corrupt": mix.node.name in self._observer.corrupt,
-                "memoryless": mix.is_memoryless,
+            name: {
+                "rule": describe(rule),
+                "corrupt": name in self._observer.corrupt,
+                "memoryless": station.is_memoryless,
+                "threshold": getattr(rule, "threshold", None),
+                "keeps": getattr(rule.delay_law(), "keeps", None),
+                "route_length": self._layout.hops,
             }
-            for mix in self._engine.wiring.mixes
+            for (name, rule), station in stations
         }
 
     def _observe(self, record: Record, paces: dict[str, float]) -> Observed:
         observer = self._observer
         sends, deliveries = observer.watch(record, self._streams, self._scratch)
-        covers, size = [], 1.0
-        if self._dummies or paces or any(way.link.bandwidth for way in self._layout.all_ways()):
-            counts, size = record.totals()
-            real = dict(zip(record.names, (counts / (record.until or 1)).tolist(), strict=True))
-            real |= dict.fromkeys((profile.sender for profile in record.profiles), 0.0)
-            for profile in record.profiles:
-                real[profile.sender] += float(profile.rates.sum())
-            everyone = self._first_users or []
-            covers = [
-                cover_of(each, everyone, real, paces) for each in self._dummies or [Dummies()]
-            ]
+        schedule = self._dummies or ([Dummies()] if paces else [])
+        covers = [
+            cover_of(each, self._first_users or [], real, paces)
+            for each, real in zip(
+                schedule, record.real_rates([each.start for each in schedule]), strict=True
+            )
+        ]
+        has_queues = any(way.link.bandwidth for way in self._layout.all_ways())
         watched = 1.0
         if observer.users is not None:
             watched = float(record.users.isin(observer.users).mean()) if len(record.users) else 1.0
@@ -214,9 +207,10 @@ class Simulation:
             self._layout,
             observer,
             sends,
+            deliveries,
             covers,
             watched=watched,
-            size=size,
+            size=record.mean_size() if has_queues else 1.0,
         )
         return Observed(sends, deliveries, system, *observer.window(record.until))
 
@@ -227,9 +221,7 @@ def _require(key: str, value: object, kind: type) -> None:
 
 
 def _schedule(dummies: Dummies | Sequence[Dummies] | None) -> list[Dummies]:
-    schedule = (
-        list(dummies) if isinstance(dummies, list | tuple) else [dummies] * (dummies is not None)
-    )
+    schedule = list(dummies) if isinstance(dummies, Sequence) else [dummies] if dummies else []
     for each in schedule:
         _require("dummies", each, Dummies)
     if any(later.start <= first.start for first, later in pairwise(schedule)):

@@ -1,4 +1,4 @@
-"""Users as SimPy processes: Alice asks until she is answered, and Bob gives her away by answering."""
+"""Users as SimPy processes: Alice asks until she is answered, and Bob answers."""
 
 import netsim
 

@@ -26,6 +26,7 @@ class Behaviour:
     contacts: Sequence[str] = ()
     rates: Floats | None = None
     total_rate = 0.0
+    fills_pools = True  # as the dummies of senders and of mixes do not
     ends: float | None = None
 
     def __call__(self, user: User) -> Process:

@@ -14,6 +14,7 @@ from netsim.agents.user import User
 from netsim.arrays import Floats
 from netsim.errors import InputError
 from netsim.network.batch import NOBODY
+from netsim.ordering import intervals
 from netsim.plugins import behaviour_kind
 from netsim.settings import Rate, Seconds, Settings
 from netsim.trace.codes import DROP, KINDS, LOOP, MIX_DUMMY, SENDER_DUMMY
@@ -85,6 +86,7 @@ class Cover(Behaviour):
         self, kind: int, spells: list[Spell], on_drawn: Callable[[float], None] = lambda _: None
     ) -> None:
         self._kind, self._spells, self._on_drawn = kind, spells, on_drawn
+        self.fills_pools = kind in (LOOP, DROP)
         self.total_rate = float(spells[-1].rates.sum()) if spells[-1].end == math.inf else 0.0
 
     def __call__(self, user: User) -> Process:
@@ -94,7 +96,7 @@ class Cover(Behaviour):
             limits = totals[:-1] / totals[-1]
             for times, draws in poisson_blocks(user, user.stream(start), totals.item(-1), start):
                 last, within = min(times.item(-1), end), times.searchsorted(end)
-                chosen = addresses.take(limits.searchsorted(draws[:within], side="right"))
+                chosen = addresses.take(intervals(limits, draws[:within]))
                 user.post(times[:within], chosen, kind=self._kind)
                 self._on_drawn(last)
                 yield user.wait_until(last)

@@ -20,10 +20,7 @@ class DelayStation(Station):
         super().__init__(node.services)
         self.node, self._rule = node, rule
         self.period = rule.period if isinstance(rule, RoundMix) else None
-        law = rule.delay_law()
-        self.is_memoryless = isinstance(rule, TimedMix | BinomialPoolMix | ContinuousMix) and bool(
-            law
-        )
+        self.is_memoryless = type(rule) in (TimedMix, BinomialPoolMix, ContinuousMix)
 
     def handle(self, batch: Batch) -> None:
         batch, dummies = self.node.admit(batch)
@@ -43,7 +40,7 @@ class DelayStation(Station):
 
         arrivals = batch["time"]
         with self.node.running_rule():
-            times = np.asarray(self._rule.departures(arrivals.copy(), random), dtype=np.float64)
+            times = np.array(self._rule.departures(arrivals.copy(), random), dtype=np.float64)
         if times.shape != arrivals.shape:
             raise self.node.fault(
                 f"gave {times.size} departures for {len(batch)} arrivals; each leaves exactly once"

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from traceback import walk_tb
 from types import TracebackType
 from typing import TypeVar
@@ -17,6 +17,7 @@ from netsim.agents.inbox import Inbox
 from netsim.agents.mail import Mail
 from netsim.agents.names import Names
 from netsim.agents.observer import Recorder
+from netsim.agents.pacer import Pacer
 from netsim.agents.pool_station import PoolStation
 from netsim.agents.user import User, World
 from netsim.agents.wiring import Wiring
@@ -31,7 +32,7 @@ from netsim.trace.codes import DELIVERED, REAL
 from netsim.trace.record import Profile, Record
 from netsim.trace.store import Store
 
-WINDOW = 1 << 15
+WINDOW = 1 << 16
 T = TypeVar("T")
 
 
@@ -94,7 +95,9 @@ class Engine:
 
     def record(self) -> Record:
         """Give the record as it stands. Later advances leave it unchanged."""
-        held = [batch for station in self.wiring.ordered for batch in station.held()]
+        # What waits in a sender's own queue has not been sent.
+        inside = [station for station in self.wiring.ordered if not isinstance(station, Pacer)]
+        held = [batch for station in inside for batch in station.held()]
         pools = [
             (number, batch)
             for number, mix in enumerate(self.wiring.mixes)
@@ -109,6 +112,11 @@ class Engine:
             hop_chunks=self._recorder.hops(pools),
             profiles=self._profiles(),
         )
+
+    def discard(self) -> None:
+        """Let go of the record and the unread mail, for good."""
+        self._recorder.discard()
+        self._mail.discard()
 
     def _profiles(self) -> list[Profile]:
         profiles, others = [], set()
@@ -144,7 +152,7 @@ class Engine:
             process = behaviour(user)
         except Exception as error:
             raise _blame(user, error, self.env.now) from error
-        if not inspect.isgenerator(process):
+        if not isinstance(process, Generator):
             raise SimulationError(
                 f"the behaviour {user.label[0]!r} of {user.name!r} is not a generator; "
                 "it needs a `yield`, such as `yield user.env.timeout(1)`"

@@ -106,6 +106,9 @@ class Mail:
             count += 1
         return count
 
+    def discard(self) -> None:
+        del self._unsorted_shelf, self._shelf, self._later
+
     def _queue(self, batch: Batch) -> None:
         if len(batch) > _UNPACKED_AT_ONCE or self._later.everything():
             batch, later = split(batch, batch["time"] < self._soon_ends)

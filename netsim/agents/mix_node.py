@@ -17,7 +17,7 @@ from netsim.trace.codes import DISCARDED, LOST, MIX_DUMMY, SENDER_DUMMY
 
 
 class MixNode:
-    """One mix's place in the network. `log` takes the messages that leave, and when they came."""
+    """One mix's place in the network. `log` takes messages, and when they came and left."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class MixNode:
         rule: Mix,
         outages: list[Outage],
         services: Services,
-        log: Callable[[Batch, Floats], None],
+        log: Callable[[Batch, Floats, Floats], None],
     ) -> None:
         self.name = name
         self.services = services
@@ -62,8 +62,8 @@ class MixNode:
                 back = (ticks(np.nextafter([back], 0), period).item() + 1) * period
             times = np.where((times >= outage.start) & (times < outage.end), back, times)
         postpone(batch, times)
+        self._log(batch, arrived, times)
         batch["hop"] += 1
-        self._log(batch, arrived)
         if batch["kind"][0] == MIX_DUMMY:
             assert self.router.to_receivers is not None
             self.router.to_receivers(batch)

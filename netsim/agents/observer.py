@@ -6,21 +6,28 @@ from typing import NamedTuple
 import numpy as np
 import simpy
 
-from netsim.arrays import Floats
+from netsim.arrays import Floats, Ints
 from netsim.network.alarm import STATION, Alarm, Steps, start
 from netsim.network.batch import EMPTY, Batch, join
 from netsim.trace.codes import IN_FLIGHT
 from netsim.trace.store import Chunk, Columns, Store, compact
 
 _KEPT = ("id", "sender", "receiver", "kind", "sent", "reply_to", "size", "waited", "time", "step")
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS = 1 << 14
 _CHUNK_PARTS = 1 << 10
 
 
 class _Visit(NamedTuple):
     mix: int
-    rows: Batch  # as they left
+    id: Ints
+    kind: Ints
+    hop: Ints
     arrived: Floats
+    left: Floats
+
+
+def _visit(mix: int, batch: Batch, arrived: Floats, left: Floats) -> _Visit:
+    return _Visit(mix, batch["id"].copy(), batch["kind"].copy(), batch["hop"] + 1, arrived, left)
 
 
 class Recorder:
@@ -46,8 +53,8 @@ class Recorder:
         if self._rows >= _CHUNK_ROWS or len(self._ended) >= _CHUNK_PARTS:
             self._alarm.ring_by(self._env.now, STATION)
 
-    def note_hops(self, mix: int, batch: Batch, arrived: Floats) -> None:
-        self._visits.append(_Visit(mix, batch.copy(), arrived))
+    def note_hops(self, mix: int, batch: Batch, arrived: Floats, left: Floats) -> None:
+        self._visits.append(_visit(mix, batch, arrived, left))
 
     def messages(self, in_flight: Iterable[Batch]) -> list[Chunk]:
         """Give the record so far, along with the messages whose fate is still open."""
@@ -58,10 +65,16 @@ class Recorder:
     def hops(self, pools: Iterable[tuple[int, Batch]]) -> list[Chunk]:
         """Give every visit to a mix so far, along with those still in these pools."""
         self._file()
-        held = _hop_columns([_Visit(mix, rows, rows["time"]) for mix, rows in [(0, EMPTY), *pools]])
-        held["left"] = np.full(len(held["id"]), np.inf)
-        held["hop"] = held["hop"] + 1
+        held = _hop_columns(
+            [
+                _visit(mix, rows, rows["time"], np.full(len(rows), np.inf))
+                for mix, rows in [(0, EMPTY), *pools]
+            ]
+        )
         return [*self._hops, _chunk(held, "arrived", lambda: held)]
+
+    def discard(self) -> None:
+        del self._messages, self._hops, self._store
 
     def _live(self) -> Steps:
         while True:
@@ -90,10 +103,7 @@ def _message_columns(ended: list[tuple[Batch, int]]) -> Columns:
 
 
 def _hop_columns(visits: list[_Visit]) -> Columns:
-    mixes, batches, arrivals = zip(*visits, strict=True)
-    batch = join(batches)
-    return {key: compact(batch[key]) for key in ("id", "kind", "hop")} | {
-        "mix": compact(np.array(mixes, np.int16).repeat([len(part) for part in batches])),
-        "arrived": np.concatenate(arrivals),
-        "left": batch["time"].copy(),
-    }
+    mixes, *parts = zip(*visits, strict=True)
+    columns = dict(zip(_Visit._fields[1:], map(np.concatenate, parts), strict=True))
+    columns["mix"] = np.array(mixes, np.int16).repeat([len(visit.id) for visit in visits])
+    return {key: compact(column) for key, column in columns.items()}

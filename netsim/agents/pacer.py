@@ -24,7 +24,7 @@ class Pacer(OrderedStation):
         return paced
 
     def held(self) -> list[Batch]:
-        return []  # nothing here has been sent yet
+        return [self._queued, *super().held()]
 
     def handle(self, batch: Batch) -> None:
         batch = join([self._queued, batch])

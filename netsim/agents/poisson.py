@@ -1,7 +1,7 @@
 """Poisson traffic, and the habits that combine with it."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from netsim.agents.habits import Bursts, Presence, Rhythm, Sessions
 from netsim.agents.user import User
 from netsim.arrays import Floats, Ints
 from netsim.errors import InputError
+from netsim.ordering import intervals
 from netsim.settings import Rate, Seconds, Settings
 
 
@@ -84,7 +85,7 @@ class Poisson(Behaviour):
             if not change.to or not sum(change.to.values()):
                 raise InputError("change: say whom the user writes to afterwards, with `to`")
             self._profiles.append(_checked(change.to, "change.to"))
-        self.contacts = tuple(name for names, _ in self._profiles for name in names)
+        self.contacts = tuple(chain.from_iterable(names for names, _ in self._profiles))
         self.total_rate = float(rates.sum())
         self.rates = None if habits.change else rates
 
@@ -127,6 +128,7 @@ class _Picker:
         # Profile k takes up the interval from k to k + 1.
         totals = [rates.cumsum() for rates in profiles if rates.any()]
         self._limits = np.concatenate([[], *(k + t / t[-1] for k, t in enumerate(totals))])[:-1]
+        self._profiles = len(profiles)
         self._copies = user.stream("recipients") if habits.recipients > 1 else None
         self._drift = user.stream("drift") if habits.change else None
 
@@ -142,7 +144,7 @@ class _Picker:
         if self._drift:
             lag = self._drift.random(len(times))
             draws = draws + sum(times >= c.at + lag * c.over for c in self._habits.change)
-        return times, self._addresses.take(self._limits.searchsorted(draws, side="right"))
+        return times, self._addresses.take(intervals(self._limits, draws, self._profiles))
 
 
 def _checked(rates: Mapping[str, float], key: str) -> tuple[Sequence[str], Floats]:

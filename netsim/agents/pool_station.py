@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -44,10 +44,16 @@ class PoolStation(OrderedStation):
     def held(self) -> list[Batch]:
         return [self._kept, *super().held(), *self._dummies.everything()]
 
-    def _foresee(self) -> Stamp:
+    def next_release(self) -> Stamp:
         head = self.waiting.head(max(self._threshold or 0, self._smallest))
         time, end, by_timer = self._next_firing(head["time"].tolist(), 0, len(self._kept))
-        firing = (time, 0) if by_timer else (time, head["step"].item(end - 1) + 1)
+        return (time, 0) if by_timer else (time, head["step"].item(end - 1) + 1)
+
+    def usual_wait(self, rate: float) -> float:
+        return max(self._timer or 0, (self._threshold or self._smallest) / rate)
+
+    def _foresee(self) -> Stamp:
+        firing = self.next_release()
         if self._timer and (dummy := self._dummies.first()) < NEVER:
             return min(firing, ((tick(dummy[0], self._timer) + 1) * self._timer, 0))
         return firing
@@ -100,14 +106,15 @@ class PoolStation(OrderedStation):
         """Fire up to the bound. Give each firing's three facts in a row, and who stayed behind."""
         firings: list[float] = []
         stays: list[tuple[int, Ints]] = []
-        kept, end = np.arange(start), start
+        kept: Ints = np.arange(start)
+        end = start
 
         def members() -> Ints:
             return np.concatenate([kept, np.arange(start, end)])
 
         pool = Pool(self._rng, lambda: times[members()])
         release, next_firing = self._rule.release, self._next_firing
-        listed, bound = memoryview(times), self.bound[0]
+        listed, bound = cast(Sequence[float], times.data), self.bound[0]
         while True:
             firing = now, end, _ = next_firing(listed, start, len(kept))
             if now > bound:

@@ -24,7 +24,7 @@ from netsim.trace.codes import REAL
 from netsim.trace.logbook import Logbook
 
 MAX_MESSAGES = 1_000_000_000
-_WINDOWS_AHEAD = 8
+_WINDOWS_AHEAD = 4
 _UNSENT_LIMIT = 20_000_000
 
 
@@ -135,6 +135,7 @@ class User:
             raise InputError(f"times should be a list of times from now, {self.env.now:g} s, on")
         if not 0 < size < math.inf:
             raise InputError(f"size should be over 0, not {size}")
+        numbers: Ints
         if isinstance(receivers, str):
             numbers = np.full(len(times), self._numbers[receivers], np.int32)
         elif among is None:
@@ -196,6 +197,7 @@ class User:
         Users who share one sequence of messages give its name and their `places` in it.
         """
         self.has_sent_real |= kind == REAL
+        ids: Ints
         if places is None:
             first = self._take_ids(len(times))
             ids = np.arange(first, first + len(times))

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netsim.arrays import Bools, Floats
-from netsim.clock import Stamp, in_order
+from netsim.clock import Stamp
+from netsim.ordering import in_order
+from netsim.streams import Streams
 
 Batch = NDArray[Any]
 NOBODY = -1
@@ -28,7 +30,6 @@ ROW = np.dtype(
         ("has_payload", "?"),
     ]
 )
-_OPAQUE = np.dtype((np.void, ROW.itemsize))
 EMPTY: Batch = np.empty(0, ROW)
 
 
@@ -37,7 +38,7 @@ def join(batches: Sequence[Batch]) -> Batch:
     if len(batches) < 2:
         return batches[0] if batches else EMPTY
     # NumPy would copy structured rows field by field.
-    return np.concatenate([batch.view(_OPAQUE) for batch in batches]).view(ROW)
+    return np.concatenate([batch.view(np.int64) for batch in batches]).view(ROW)
 
 
 def split(batch: Batch, chosen: Bools) -> tuple[Batch, Batch]:
@@ -50,11 +51,20 @@ def split(batch: Batch, chosen: Bools) -> tuple[Batch, Batch]:
     return batch.compress(chosen), batch.compress(~chosen)
 
 
-def ordered(batch: Batch) -> Batch:
-    """Sort by time, reaction step, origin and sequence; an id holds the last two."""
+def ordered(batch: Batch, shuffle: Streams | None = None) -> Batch:
+    """Sort by time, reaction step, origin and sequence; an id holds the last two.
+
+    With `shuffle`, messages that left a mix together are in random order instead, or a queue
+    behind the mix would delay each by who sent it.
+    """
     if len(batch) < 2:
         return batch
-    return batch.take(in_order(batch["time"].copy(), batch["step"], batch["id"]))
+    rank = batch["id"]
+    if shuffle and (hops := batch["hop"]).any():
+        rank = np.where(
+            hops, shuffle.uniform(shuffle.keys(rank, hops), "order").view(np.int64), rank
+        )
+    return batch.take(in_order(batch["time"].copy(), batch["step"], rank))
 
 
 def postpone(batch: Batch, times: Floats) -> None:

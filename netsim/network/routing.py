@@ -11,6 +11,7 @@ from netsim.network.batch import Batch, postpone, split
 from netsim.network.links import Link, delay_quantiles, least_delay
 from netsim.network.stations import Queue, Services, Station
 from netsim.network.topology import MAX_HOPS, RECEIVERS, Way
+from netsim.ordering import intervals
 from netsim.trace.codes import LOST
 
 
@@ -73,7 +74,7 @@ class Router:
 
 def divide(batch: Batch, limits: Floats, draws: Floats) -> list[Batch]:
     """Group messages by the interval between `limits` in which each one's draw falls."""
-    choice = limits.searchsorted(draws).astype(np.uint16)
+    choice = intervals(limits, draws).astype(np.uint16)
     batch = batch.take(choice.argsort(kind="stable"))
     ends = np.bincount(choice, minlength=len(limits) + 1).cumsum().tolist()
     return [batch[start:end] for start, end in zip([0, *ends], ends, strict=False)]

@@ -70,7 +70,7 @@ class OrderedStation(Station):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self.waiting = Timeline()
+        self.waiting = Timeline(services.streams)
         self.bound: Stamp = (0.0, 0)
         self._next_output: Stamp | None = NEVER
 
@@ -88,9 +88,17 @@ class OrderedStation(Station):
         """Show the messages that are here, or on their way here."""
         return self.waiting.everything()
 
-    def _foresee(self) -> Stamp:
+    def next_release(self) -> Stamp:
+        """Do as `next_output` does, leaving out the messages that the station makes itself."""
         time, step = self.waiting.first()
         return time, step + 1
+
+    def usual_wait(self, rate: float) -> float:
+        """Say roughly how long the station takes to act, under this much traffic."""
+        return 1 / rate
+
+    def _foresee(self) -> Stamp:
+        return self.next_release()
 
     def _work(self) -> None:
         self.handle(self.waiting.take_before(self.bound))

@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from netsim.clock import NEVER, Stamp
 from netsim.network.batch import Batch, join, ordered, stamp_of
+from netsim.streams import Streams
 
 
 class Timeline:
@@ -13,7 +14,8 @@ class Timeline:
     message to a million does not sort the million again.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, shuffle: Streams | None = None) -> None:
+        self._shuffle = shuffle
         self._runs: list[Batch] = []
         self._unsorted: list[Batch] = []
 
@@ -31,13 +33,13 @@ class Timeline:
 
     def head(self, count: int) -> Batch:
         """Show the earliest `count` messages, in order."""
-        return _merged([run[:count] for run in self._sorted_runs()])[:count]
+        return self._merged([run[:count] for run in self._sorted_runs()])[:count]
 
     def take_before(self, bound: Stamp) -> Batch:
         """Remove and give the messages due before `bound`, in order."""
         cuts = [(run, _count_before(run, bound)) for run in self._sorted_runs()]
         self._runs = [run[cut:] for run, cut in cuts if cut < len(run)]
-        return _merged([run[:cut] for run, cut in cuts if cut])
+        return self._merged([run[:cut] for run, cut in cuts if cut])
 
     def _sorted_runs(self) -> list[Batch]:
         if parts := self._unsorted:
@@ -45,13 +47,12 @@ class Timeline:
             while self._runs and len(self._runs[-1]) <= max(2 * size, 32):
                 size += len(self._runs[-1])
                 parts.append(self._runs.pop())
-            self._runs.append(ordered(join(parts)))
+            self._runs.append(ordered(join(parts), self._shuffle))
             self._unsorted = []
         return self._runs
 
-
-def _merged(runs: list[Batch]) -> Batch:
-    return runs[0] if len(runs) == 1 else ordered(join(runs))
+    def _merged(self, runs: list[Batch]) -> Batch:
+        return runs[0] if len(runs) == 1 else ordered(join(runs), self._shuffle)
 
 
 def _count_before(run: Batch, bound: Stamp) -> int:

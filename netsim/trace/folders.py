@@ -14,15 +14,15 @@ FORMAT_VERSION = 1
 
 
 class Kind(NamedTuple):
-    """A kind of folder, known by its `marker` file. `made` matches all that netsim puts in it."""
+    """A kind of folder, known by its `marker` file. `made` matches what a new save outdates."""
 
     name: str
     marker: str
     made: tuple[str, ...]
 
 
-OBSERVATION = Kind("observation", "observed.json", ("sends.parquet", "deliveries.parquet"))
-RUN = Kind("run", "run.json", ("report.html", "truth/logs/*.parquet"))
+OBSERVATION = Kind("observation", "observed.json", ("report.html",))
+RUN = Kind("run", "run.json", ("report.html", "observed/report.html", "truth/logs/*.parquet"))
 
 
 def write_facts(folder: Path, kind: Kind, facts: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Turning a simulation's raw record into the tables of a run."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from netsim.arrays import Floats, Ints
-from netsim.clock import in_order
+from netsim.ordering import in_order
 from netsim.trace.codes import DELIVERED, IN_FLIGHT, KINDS, REAL, STATUSES
-from netsim.trace.store import Chunk, in_pieces
+from netsim.trace.store import Chunk, Columns, in_pieces, take
 
 _KINDS, _STATUSES = pd.CategoricalDtype(KINDS), pd.CategoricalDtype(STATUSES)
 
@@ -47,34 +48,57 @@ class Record:
     @cached_property
     def _census(self) -> tuple[pd.Index, Ints]:
         used = np.zeros(len(self.names) + 1, np.int8)
-        for chunk in self.message_chunks:
-            columns = chunk.fetch()
-            is_sent = columns["sent"] < self.until
-            used[columns["sender"][is_sent]] = used[columns["receiver"][is_sent]] = 1
+        for rows in self._sent():
+            used[rows["sender"]] = used[rows["receiver"]] = 1
         return alphabetical(self.names, used)
 
     @property
     def users(self) -> pd.Index:
         return self._census[0]
 
-    def totals(self) -> tuple[Ints, float]:
-        """Count the real messages that each user sent, and give the mean size of all messages."""
-        real, count, size = np.zeros(len(self.names), np.int64), 0, 0.0
-        for chunk in self.message_chunks:
-            columns = chunk.fetch()
-            is_sent = columns["sent"] < self.until
-            real += np.bincount(
-                columns["sender"][is_sent & (columns["kind"] == REAL)], None, len(real)
-            )
-            count, size = count + is_sent.sum(), size + columns["size"][is_sent].sum()
-        # Rounded, since the order of adding depends on the window.
-        return real, float(f"{size / count:.6g}") if count else 1.0
+    def real_rates(self, starts: Sequence[float]) -> list[dict[str, float]]:
+        """Give each user's rate of real messages, from each of these times to the next.
 
-    def messages(self) -> Iterator[pd.DataFrame]:
+        It is the configured rate where there is one, and else counted.
+        """
+        if not starts:
+            return []
+        counts = np.zeros((len(starts), len(self.names)))
+        for rows in self._sent():
+            rows = take(rows, np.flatnonzero(rows["kind"] == REAL))
+            stretch = np.searchsorted(starts, rows["sent"], side="right") - 1
+            np.add.at(counts, (stretch, rows["sender"]), 1)
+        lengths = np.diff(np.minimum([*starts, self.until], self.until))
+        configured: defaultdict[str, float] = defaultdict(float)
+        for profile in self.profiles:
+            configured[profile.sender] += float(profile.rates.sum())
+        return [
+            dict(zip(self.names, (row / (length or 1)).tolist(), strict=True)) | configured
+            for row, length in zip(counts, lengths, strict=True)
+        ]
+
+    def mean_size(self) -> float:
+        count, size = np.sum([(len(rows["size"]), rows["size"].sum()) for rows in self._sent()], 0)
+        # Rounded, since the order of adding depends on the window.
+        return float(f"{size / count:.6g}") if count else 1.0
+
+    def _sent(self) -> Iterator[Columns]:
+        for chunk in self.message_chunks:
+            rows = chunk.fetch()
+            is_sent = rows["sent"] < self.until
+            yield rows if is_sent.all() else take(rows, np.flatnonzero(is_sent))
+
+    def messages(self, ordered: bool = True) -> Iterator[pd.DataFrame]:
         users, places = pd.CategoricalDtype(self.users), self._census[1]
-        for piece in in_pieces(
-            self.message_chunks, "sent", self.until, lambda rows: in_order(rows["sent"], rows["id"])
-        ):
+        pieces = self._sent()
+        if ordered:
+            pieces = in_pieces(
+                self.message_chunks,
+                "sent",
+                self.until,
+                lambda rows: in_order(rows["sent"], rows["id"]),
+            )
+        for piece in pieces:
             status = np.where(piece["time"] < self.until, piece["status"], np.int8(IN_FLIGHT))
             reply_to = np.require(piece["reply_to"], requirements="W")
             columns = {

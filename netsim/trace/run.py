@@ -22,11 +22,14 @@ Frames = Iterator[pd.DataFrame]
 
 
 class Truth(Protocol):
-    """A run's tables, in a simulation's record or in files. Each comes as one frame or more."""
+    """A run's tables, in a simulation's record or in files. Each comes as one frame or more.
+
+    Messages come faster if they need not be `ordered`.
+    """
 
     @property
     def users(self) -> pd.Index: ...
-    def messages(self) -> Frames: ...
+    def messages(self, ordered: bool = True) -> Frames: ...
     def hops(self) -> Frames: ...
     def rates(self) -> Frames: ...
 
@@ -35,8 +38,8 @@ class Truth(Protocol):
 class Run:
     """What happened in [0, until). Tables are built when first asked for.
 
-    `mixes` describes each mix by name: its `rule`, and whether it is `corrupt`, and `memoryless`
-    (what leaves is a random pick from all that it holds). `logs` has the tables
+    `mixes` describes each mix by name: its `rule`, whether it is `corrupt`, and whether it is
+    `memoryless` (what leaves is a random pick from all that it holds). `logs` has the tables
     that behaviours wrote, and `scenario` the resolved scenario, if the run came from one.
 
     >>> import netsim
@@ -88,7 +91,7 @@ class Run:
     def pair_counts(self) -> pd.DataFrame:
         """How many real messages each `sender` sent to each `receiver`: the `count`."""
         users, counts = self.users, pd.Series([], index=np.empty(0, np.int64), dtype=np.int64)
-        for piece in self.truth.messages():
+        for piece in self.truth.messages(ordered=False):
             sender, receiver = (piece[side].cat.codes.to_numpy() for side in ("sender", "receiver"))
             pairs = (sender * np.int64(len(users)) + receiver)[piece["kind"] == "real"]
             found, times = np.unique(pairs, return_counts=True)
@@ -155,7 +158,7 @@ class _WholeTruth:
     _hops: pd.DataFrame
     _rates: pd.DataFrame
 
-    def messages(self) -> Frames:
+    def messages(self, ordered: bool = True) -> Frames:
         yield self._messages
 
     def hops(self) -> Frames:
@@ -170,13 +173,14 @@ class _SavedTruth:
         self.users = pd.Index(users, dtype="str")
         kinds = pd.Index(KINDS)
         named = {"sender": self.users, "receiver": self.users, "status": pd.Index(STATUSES)}
-        self.messages = parquet.Table(
-            folder / "messages.parquet", None, named | {"kind": kinds}
-        ).frames
+        self._messages = parquet.Table(folder / "messages.parquet", None, named | {"kind": kinds})
         self.hops = parquet.Table(
             folder / "hops.parquet", None, {"kind": kinds, "mix": pd.Index(mixes)}
         ).frames
         self.rates = parquet.Table(folder / "rates.parquet").frames
+
+    def messages(self, ordered: bool = True) -> Frames:
+        return self._messages.frames()
 
 
 def load_run(folder: PathLike) -> Run:

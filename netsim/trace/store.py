@@ -1,12 +1,11 @@
 """Tables that may outgrow memory, kept as chunks of columns and read back in order."""
 
-import shutil
+import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,37 +15,40 @@ from netsim.files import PathLike
 
 Columns = dict[str, NDArray[Any]]
 PIECE_ROWS = 1 << 19
+MEMORY = 300_000_000
 
 
 class Store:
-    """Keeps chunks in memory up to a budget, and the rest in a private folder that goes with it."""
+    """Keeps chunks in memory up to a budget, and the rest in a file that even a kill removes."""
 
-    def __init__(self, scratch: PathLike | None = None, memory: int = 300_000_000) -> None:
-        self._scratch, self._room, self._files = scratch, memory, 0
+    def __init__(self, scratch: PathLike | None = None) -> None:
+        self._scratch, self._room = scratch, MEMORY
 
     def keep(self, columns: Columns) -> Callable[[], Columns]:
         """Give a function that fetches these columns again."""
         self._room -= sum(column.nbytes for column in columns.values() if column.strides[0])
         if self._room >= 0:
             return lambda: columns
-        self._files += 1
-        name, rows = f"{self._files}.npz", len(next(iter(columns.values())))
-        short = {
-            key: column if column.strides[0] else column[:1] for key, column in columns.items()
-        }
-        np.savez(self._folder / name, allow_pickle=False, **short)
+        readers = {key: self._spill(column) for key, column in columns.items()}
+        return lambda: {key: read() for key, read in readers.items()}
 
-        def fetch() -> Columns:
-            with np.load(self._folder / name) as saved:
-                return {key: np.broadcast_to(saved[key], rows) for key in saved}
+    def _spill(self, column: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+        if not column.strides[0]:
+            return lambda: column
+        place, rows, dtype = self._file.seek(0, os.SEEK_END), len(column), column.dtype
+        self._file.write(column.data)
 
-        return fetch
+        def read() -> NDArray[Any]:
+            self._file.seek(place)
+            return np.fromfile(self._file, dtype, rows)
+
+        return read
 
     @cached_property
-    def _folder(self) -> Path:
-        folder = tempfile.mkdtemp(prefix=".netsim-scratch-", dir=self._scratch)
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return Path(folder)
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
 
 class Chunk(NamedTuple):
@@ -57,10 +59,10 @@ class Chunk(NamedTuple):
 
 
 def compact(column: NDArray[Any]) -> NDArray[Any]:
-    """Copy a column. One that holds a single value, as many do, then takes no room."""
+    """Give a column its own memory. One that holds a single value, as many do, then takes no room."""
     if len(column) and column[0] == column[-1] and (column == column[0]).all():
         return np.broadcast_to(column[0], len(column))
-    return column.copy()
+    return column if column.flags.owndata else column.copy()
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:

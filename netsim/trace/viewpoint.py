@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import model_validator
 
 from netsim.arrays import Bools, Floats, Ints
-from netsim.clock import in_order, ticks
+from netsim.clock import ticks
 from netsim.errors import InputError, unknown
 from netsim.files import PathLike
+from netsim.ordering import in_order, sort_within
 from netsim.settings import Probability, Seconds, Settings
 from netsim.streams import Streams
 from netsim.trace.codes import DELIVERED, MIX_DUMMY
@@ -111,12 +112,11 @@ class Observer(Settings):
 def _sorted(chunks: list[Chunk], record: Record, seen: Ints, store: Store) -> Sightings:
     names, places = alphabetical(record.names, seen)
     pieces, count = [], 0
-    for piece in in_pieces(
-        chunks, "time", np.inf, lambda rows: in_order(rows["time"], places.take(rows["user"]))
-    ):
-        if len(piece["time"]):
-            pieces.append(store.keep({"time": piece["time"], "user": places.take(piece["user"])}))
-            count += len(piece["time"])
+    for piece in in_pieces(chunks, "time", np.inf, lambda rows: in_order(rows["time"])):
+        if len(time := piece["time"]):
+            user = sort_within(time, places.take(piece["user"]))
+            pieces.append(store.keep({"time": time, "user": user}))
+            count += len(time)
     return Sightings(names, count, lambda: (_pair(fetch()) for fetch in pieces))
 
 

@@ -1,96 +1,135 @@
-"""A run without dummies, and the figures that the error formula takes from it."""
+"""The real traffic of a simulation: as configured, or as counted in a run without dummies."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
+from netsim.agents.behaviour import Behaviour
+from netsim.agents.mixes import TimedMix
+from netsim.arrays import Floats
 from netsim.clock import just_after
 from netsim.errors import InputError
 from netsim.simulation import Simulation
-from netsim.solvers.dummies import Traffic, pool_delay
+from netsim.solvers.dummies import Traffic
 from netsim.trace.run import Run
-from netsim.trace.system import Rounds
 
-SAMPLE = 1_000_000  # messages from which the delay law and the formula's conditions are measured
+SAMPLE = 500_000  # messages from which the delay law and the formula's conditions are measured
+SAMPLED_USERS = 200
 
 
 @dataclass(frozen=True)
-class Pilot:
-    """Real traffic over `duration` seconds. If its rates are configured, `run` is shorter."""
+class Counted:
+    """The traffic of a run's first `duration` seconds. Each method looks at [start, end)."""
 
     run: Run
     duration: float
-    is_steady: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        sim: Simulation,
-        duration: float | None,
-        until: float = math.inf,
-        sample: int = SAMPLE,
-        progress: Callable[[float], None] | None = None,
-    ) -> Self:
-        """Simulate no further than `until`, and only `sample` messages if the rates are known."""
-        if duration is None:
-            run = sim.run(progress=progress)
-            last = max(piece["time"].max() for piece in cls(run, run.until).pieces())
-            return cls(run, just_after(last))
-        duration = min(duration, until)
-        if not all(getattr(each, "rates", None) is not None for _, each in sim._engine.behaviours):
-            return cls(sim.run(duration, progress=progress), duration)
-        total = sim.run(0).rates["rate"].sum()
-        run = sim.run(min(duration, sample / total) if total else 0, progress=progress)
-        return cls(run, duration, is_steady=True)
-
-    def length(self, start: float, end: float) -> float:
-        """Give the seconds of traffic in [start, end)."""
-        if not (length := min(end, self.duration) - start) > 1e-9:
-            raise InputError(
-                f"no time is left to take rates from: it would start at {start:g} s, and end at "
-                f"{min(end, self.duration):g} s"
-            )
-        return length
-
-    def pieces(self, start: float = 0, end: float = math.inf) -> Iterator[pd.DataFrame]:
-        """Give the real messages sent in [start, end): `time`, `sender` and `receiver`."""
+    def pieces(self, start: float, end: float) -> Iterator[pd.DataFrame]:
+        """Give the real messages: `time`, `sender` and `receiver`."""
         for piece in self.run.truth.messages():
             wanted = (piece["kind"] == "real") & piece["sent"].between(start, end, "left")
             if wanted.any():
                 rows = piece.loc[wanted, ["sent", "sender", "receiver"]]
                 yield rows.rename(columns={"sent": "time"})
 
-    def traffic(self, start: float = 0, end: float = math.inf) -> Traffic:
-        """Give each sender's configured rates, or else the mean rates counted in [start, end)."""
-        length, configured = self.length(start, end), self.run.rates
-        counted = []
-        for piece in () if self.is_steady else self.pieces(start, end):
-            rates = piece.groupby(["sender", "receiver"], observed=True).size() / length
-            counted.append(rates.reset_index(name="rate").astype({"sender": str, "receiver": str}))
-        others = (rates[~rates["sender"].isin(configured["sender"])] for rates in counted)
-        traffic = Traffic.from_pairs(pd.concat([configured, *others]))
-        if not traffic.total:
-            raise InputError(
-                f"no real message is sent from {start:g} s to {start + length:g} s, "
-                "so there is nothing for dummies to hide"
-            )
-        return traffic
+    def traffic(self, start: float, end: float) -> Traffic:
+        """Give the mean rates, except for senders whose rates are all configured."""
+        length, tables = length_of(self, start, end), [self.run.rates]
+        for piece in self.pieces(start, end):
+            counted = piece[~piece["sender"].isin(self.run.rates["sender"])]
+            rates = counted.groupby(["sender", "receiver"], observed=True).size() / length
+            tables.append(rates.reset_index(name="rate"))
+        return _traffic(pd.concat(tables), f"from {start:g} s to {start + length:g} s")
 
-    def delay(self) -> Rounds:
-        """Give the delay law by the clock. A mix that fires by count gets the nearest timed one."""
-        law, rate = self.run.observed.system.delay, self.run.observed.sent.count / self.run.until
-        if isinstance(law, Rounds):
-            if law.clock == "seconds":
-                return law
-            return law.model_copy(update={"period": law.period / rate, "clock": "seconds"})
-        stays = self.run.hops.dropna(subset="left")
-        if stays.empty:
-            raise InputError("the mix never fires on this traffic; run for longer, or keep fewer")
-        firings = np.unique(stays["left"])
-        sat_out = firings.searchsorted(stays["left"]) - firings.searchsorted(stays["arrived"])
-        nearest = pool_delay(self.run.until / len(firings), 1 / (1 + float(sat_out.mean())))
-        return nearest.model_copy(update={"timed": False})
+    def sends(self, start: float, end: float) -> pd.DataFrame:
+        """Give the `time` of the first real messages, and a number for their `user`."""
+        time, user = np.empty(0), np.empty(0, np.int32)
+        for piece in self.pieces(start, end):
+            time, user = np.append(time, piece["time"]), np.append(user, piece["sender"].cat.codes)
+            if len(time) >= SAMPLE:
+                break
+        return pd.DataFrame({"time": time, "user": user})
+
+    def load(self, start: float, end: float) -> Floats:
+        """Give times at which the mix gets a message."""
+        return self.sends(start, end)["time"].to_numpy()
+
+
+@dataclass(frozen=True)
+class Configured:
+    """Traffic whose `behaviours` all state their rates, so that there is no need to run them."""
+
+    behaviours: list[tuple[str, Behaviour]]
+    duration: float
+
+    def traffic(self, start: float, end: float) -> Traffic:
+        length_of(self, start, end)
+        names, each = [name for name, _ in self.behaviours], [b for _, b in self.behaviours]
+        pairs = {
+            "sender": pd.Index(names, dtype="str").repeat([len(one.contacts) for one in each]),
+            "receiver": list(chain.from_iterable(one.contacts for one in each)),
+            "rate": np.concatenate([[], *(one.rates for one in each if one.rates is not None)]),
+        }
+        return _traffic(pd.DataFrame(pairs), "at these rates")
+
+    def sends(self, start: float, end: float) -> pd.DataFrame:
+        """Run a few of the senders, for long enough that their habits show."""
+        active = np.flatnonzero(self._totals)
+        length = length_of(self, start, end)
+        fit = min(SAMPLED_USERS, math.ceil(len(active) * SAMPLE / (self._totals.sum() * length)))
+        few = active[:: max(1, len(active) // fit)]
+        length = min(length, SAMPLE / self._totals[few].sum())
+        sim = Simulation(TimedMix(period=length), seed=0)
+        for place in few:
+            sim.add_user(*self.behaviours[place])
+        return Counted(sim.run(length), length).sends(0, length)
+
+    def load(self, start: float, end: float) -> Floats:
+        total = self._totals.sum()
+        count = math.ceil(min(SAMPLE, total * length_of(self, start, end)))
+        return np.random.default_rng(0).exponential(1 / total, count).cumsum()
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return np.array([b.rates.sum() for _, b in self.behaviours if b.rates is not None])
+
+
+Pilot = Counted | Configured
+
+
+def pilot_of(
+    sim: Simulation,
+    duration: float | None,
+    until: float = math.inf,
+    progress: Callable[[float], None] | None = None,
+) -> Pilot:
+    """Find the traffic of a new simulation, running it only if need be, at most `until` then."""
+    if duration is None:
+        run = sim.run(progress=progress)
+        pieces = Counted(run, run.until).pieces(0, math.inf)
+        return Counted(run, just_after(max(piece["time"].max() for piece in pieces)))
+    every = sim.behaviours
+    stated = [(name, b) for name, b in every if isinstance(b, Behaviour) and b.rates is not None]
+    if len(stated) == len(every):
+        return Configured(stated, duration)
+    return Counted(run := sim.run(min(duration, until), progress=progress), run.until)
+
+
+def length_of(pilot: Pilot, start: float, end: float) -> float:
+    """Give the seconds of traffic in [start, end)."""
+    end = min(end, pilot.duration)
+    if not end - start > 1e-9:
+        raise InputError(f"no time is left to take rates from, between {start:g} s and {end:g} s")
+    return end - start
+
+
+def _traffic(pairs: pd.DataFrame, when: str) -> Traffic:
+    traffic = Traffic.from_pairs(pairs)
+    if not traffic.total:
+        raise InputError(f"no real message is sent {when}, so there is nothing for dummies to hide")
+    return traffic

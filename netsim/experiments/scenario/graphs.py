@@ -9,7 +9,7 @@ from netsim.experiments.scenario.tables import Files
 
 
 def read_graph(given: Any, table: str, files: Files, *, directed: bool) -> Any:
-    """Make a NetworkX graph of pairs of names, or of a GraphML file, which has its own direction."""
+    """Make a NetworkX graph of pairs of names, or of a GraphML file, directed or not."""
     import networkx as nx
 
     if isinstance(given, nx.Graph):

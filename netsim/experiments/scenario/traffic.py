@@ -123,7 +123,13 @@ def _replay(table: Table, key: str, files: Files) -> Group:
     return Group(cache(load), ends=True)
 
 
-_GROUPS = {"poisson": _poisson, "replay": _replay}
+def _sharing(table: Table, key: str, files: Files) -> Group:
+    from netsim.experiments.scenario.sharing import read_sharing  # its solvers are slow to import
+
+    return Group(read_sharing(table, key, files))
+
+
+_GROUPS = {"poisson": _poisson, "replay": _replay, "sharing": _sharing}
 _POISSON_KEYS = {*Population.model_fields, "rates", "graph"}
 
 
@@ -146,6 +152,6 @@ def _maker(kind: Any, table: Table) -> Callable[[], Script]:
     if issubclass(kind, Settings):
         frozen: Any = kind(**table)
         return lambda: frozen
-    make = partial(kind, **checked_arguments(kind, table))
+    make: Callable[[], Any] = partial(kind, **checked_arguments(kind, table))
     make()  # so that bad values are refused now
     return make  # each user gets its own, since it may keep state

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import netsim
+
+
+def watched(**observer):
+    sim = netsim.Simulation(
+        netsim.TimedMix(period=10), observer=netsim.Observer(**observer), seed=1
+    )
+    sim.add_user("ann", lambda user: (yield user.send_many(np.arange(5, 50_000, 10), "bo")))
+    sim.add_user("cy", netsim.Poisson({"di": 0.1}))
+    return sim.run(until=50_001)
+
+
+def test_an_observer_changes_nothing_of_the_truth():
+    flawed = watched(users=["ann"], miss=0.5, jitter=1, resolution=2, start=100)
+    assert flawed.messages.equals(watched().messages)
+
+
+def test_unwatched_users_are_absent_even_by_name():
+    seen = watched(users=["ann", "di"]).observed
+    assert seen.sends["user"].cat.categories.tolist() == ["ann"]
+    assert seen.deliveries["user"].cat.categories.tolist() == ["di"]
+
+
+def test_jitter_is_normal_and_its_own_at_each_end():
+    seen = watched(users=["ann", "bo"], jitter=0.1).observed
+    errors = [seen.sends["time"] % 10 - 5, (seen.deliveries["time"] + 5) % 10 - 5]
+    assert all(stats.kstest(each, stats.norm(0, 0.1).cdf).pvalue > 0.01 for each in errors)
+    assert abs(np.corrcoef(errors)[0, 1]) < 0.05
+
+
+def test_a_miss_at_one_end_says_nothing_of_the_other():
+    seen = watched(users=["ann", "bo"], miss=0.3).observed
+    assert len(seen.sends) / 5000 == pytest.approx(0.7, abs=0.02)
+    assert seen.deliveries["time"].isin(seen.sends["time"] + 5).mean() == pytest.approx(
+        0.7, abs=0.02
+    )
+
+
+def test_a_window_equals_a_slice_of_the_whole():
+    window, whole = watched(start=100, end=200).observed, watched().observed.between(100, 200)
+    assert window.sends.equals(whole.sends)
+    assert window.deliveries.equals(whole.deliveries)
+    assert window.deliveries["time"].agg(["min", "max"]).tolist() == [100, 190]
+
+
+def test_a_misspelt_name_is_refused():
+    with pytest.raises(netsim.InputError, match="did you mean 'ann'"):
+        watched(users=["anne"]).observed  # noqa: B018
+    with pytest.raises(netsim.InputError, match="did you mean 'mix'"):
+        watched(corrupt=["mix1"])
+
+
+def test_the_public_share_of_real_messages_follows_the_schedule_of_dummies():
+    schedule = [netsim.Dummies(senders=1), netsim.Dummies(senders=1, start=100)]
+    sim = netsim.Simulation(netsim.TimedMix(period=1), dummies=schedule, seed=1)
+    sim.add_user("ann", lambda user: (yield user.send_many(np.arange(100, 200, 1 / 3), "bo")))
+    covers = sim.run(until=200).observed.system.cover
+    assert [cover.real_share["ann"] for cover in covers] == pytest.approx([0, 0.75])
