@@ -1,11 +1,10 @@
 """Figures 2, 3 and 4 of "Do Dummies Pay Off?", with simulation beside theory.
 
 Oya, Troncoso and Pérez-González, PETS 2014. The paper's size is --rounds 10000 --repeats 200.
+An interrupted study resumes.
 """
 
-import argparse
 import math
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import netsim
+from analysis.scaffold import arguments, panels, save
 from netsim.solvers.dummies import Traffic, plan_dummies, pool_delay, predict
 
 ALPHA = 0.5
@@ -26,6 +26,7 @@ POINTS = [
     *[("maximin", 100, share) for share in (0, 1)],
 ]
 KEYS = ["goal", "budget", "share"]
+TITLES = {2: "Error by pair", 3: "The same gain for every pair", 4: "Maximin"}
 
 
 def paper_rates(users: int = 100, total: float = 500) -> pd.DataFrame:
@@ -67,9 +68,8 @@ class Theory:
 
 def simulate(goal: str, budget: float, share: float, rounds: int, seed: int) -> pd.DataFrame:
     theory, rates = Theory(goal, budget, share, rounds), paper_rates()
-    dummies = netsim.Dummies(senders=theory.plan.senders, receivers=theory.plan.receivers)
     mix = netsim.BinomialPoolMix(period=1, alpha=ALPHA)
-    simulation = netsim.Simulation(mix, seed=seed, dummies=dummies)
+    simulation = netsim.Simulation(mix, seed=seed, dummies=netsim.Dummies(**theory.plan.rates()))
     simulation.add_traffic(netsim.RateTable(rates))
     observed = simulation.run(until=rounds).observed
     estimate = netsim.attack(observed, "least-squares", max_error=math.inf)
@@ -117,38 +117,32 @@ def draw_by_share(axes, table: pd.DataFrame, goal: str, view: str, rounds: int) 
     axes.legend(frameon=False, loc="lower center")
 
 
-def draw(table: pd.DataFrame, rounds: int, repeats: int, out: Path) -> None:
-    titles = {2: "Error by pair", 3: "The same gain for every pair", 4: "Maximin"}
+def draw(number: int, table: pd.DataFrame, rounds: int, repeats: int) -> Figure:
+    figure, (first, *others) = panels(3)
     key = f"lines: equation 6; dots and 95% bands: {repeats} runs of {rounds:,} rounds"
-    for number, title in titles.items():
-        figure = Figure(figsize=(11, 3.4), layout="constrained")
-        figure.suptitle(f"{title} ({key})", fontsize=11)
-        first, *others = figure.subplots(1, 3)
-        for axes, view in zip(others, ("sender", "receiver"), strict=True):
-            share = int(view == "sender")
-            points = {
-                2: {"250 + 250 uniform": ("uniform", 500, 0.5)},
-                3: {"250 + 250 proportional": ("proportional", 500, 0.5)},
-                4: {f"{n} for {view}s only": ("maximin", n, share) for n in (100, 500)},
-            }[number]
-            draw_by_user(axes, table, view, {"no dummies": NONE, **points})
-        if number == 2:
-            bare = Theory(*NONE, rounds).bare
-            image = first.imshow(bare, norm=LogNorm(), origin="lower", extent=(0.5, 100.5) * 2)
-            first.set(xlabel="receiver", ylabel="sender")
-            figure.colorbar(image, label="equation 6, no dummies")
-        else:
-            goal, view = ("proportional", "gain") if number == 3 else ("maximin", "least")
-            draw_by_share(first, table, goal, view, rounds)
-        figure.savefig(out / f"dummy-traffic-{number}.png", dpi=90)
+    figure.suptitle(f"{TITLES[number]} ({key})")
+    for axes, view in zip(others, ("sender", "receiver"), strict=True):
+        share = int(view == "sender")
+        points = {
+            2: {"250 + 250 uniform": ("uniform", 500, 0.5)},
+            3: {"250 + 250 proportional": ("proportional", 500, 0.5)},
+            4: {f"{n} for {view}s only": ("maximin", n, share) for n in (100, 500)},
+        }[number]
+        draw_by_user(axes, table, view, {"no dummies": NONE, **points})
+    if number == 2:
+        bare = Theory(*NONE, rounds).bare
+        image = first.imshow(bare, norm=LogNorm(), origin="lower", extent=(0.5, 100.5) * 2)
+        first.set(xlabel="receiver", ylabel="sender")
+        first.grid(visible=False)
+        figure.colorbar(image, label="equation 6, no dummies")
+    else:
+        goal, view = ("proportional", "gain") if number == 3 else ("maximin", "least")
+        draw_by_share(first, table, goal, view, rounds)
+    return figure
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("out"))
-    parser.add_argument("--rounds", type=int, default=2000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--jobs", type=int, help="default: all cores")
+    parser = arguments(__doc__, rounds=2000, repeats=3)
     options = parser.parse_args()
     if options.repeats < 2 or options.rounds < 500:
         parser.error("the bands need 2 or more repeats, and the attack 500 or more rounds")
@@ -159,16 +153,18 @@ def main() -> None:
         repeats=options.repeats,
         fixed={"rounds": options.rounds},
         by=["user"],
+        out=options.out / f"{options.rounds}-rounds",
         jobs=options.jobs,
     )
+    if len(result.failures):
+        raise SystemExit(f"a run failed: {result.failures['failure'].iloc[0]}")
     table = summarise(result.rows, options.rounds)
-    options.out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(options.out / "dummy-traffic.csv")
-    draw(table, options.rounds, options.repeats, options.out)
+    for number in TITLES:
+        figure = draw(number, table, options.rounds, options.repeats)
+        save(options.out, f"dummy-traffic-{number}", figure)
     shown = "view == 'mean' or (view == 'gain' and goal == 'proportional')"
     overall = table.query(f"{shown} or (view == 'least' and goal == 'maximin')").droplevel("user")
-    overall = overall.assign(ratio=overall["simulated"] / overall["theory"])
-    print(overall.to_string(float_format="{:.4g}".format))
+    save(options.out, "dummy-traffic", overall.eval("ratio = simulated / theory"))
 
 
 if __name__ == "__main__":

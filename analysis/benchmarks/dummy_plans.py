@@ -1,16 +1,15 @@
 """Time dummy plans for many users, and a general optimiser on the same problem for a few."""
 
-import argparse
 import time
 import tracemalloc
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
+from analysis.scaffold import arguments, save
 from netsim.solvers.dummies import Plan, Traffic, plan_dummies, pool_delay, predict, smallest_budget
 
 POOL, DAY = pool_delay(60, 0.5), 86_400
@@ -64,11 +63,7 @@ def measure(task: str, traffic: Traffic, make_plan) -> dict:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("out"))
-    parser.add_argument("--users", type=int, default=100_000, help="senders, and as many receivers")
-    options = parser.parse_args()
-
+    options = arguments(__doc__, users=100_000).parse_args()
     few, many = made_up(min(100, options.users)), made_up(options.users)
     rng = np.random.default_rng(0)
     pairs = {side: rng.integers(options.users, size=100) for side in ("sender", "receiver")}
@@ -83,10 +78,7 @@ def main() -> None:
         measure("100 weighted relationships", many, partial(plan, weights=weights)),
         measure("smallest budget", many, partial(smallest_budget, many, target, POOL, DAY)),
     ]
-    table = pd.DataFrame(rows)
-    options.out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(options.out / "dummy_plans.csv", index=False)
-    print(table.to_string(index=False, float_format="{:.4g}".format))
+    save(options.out, "dummy_plans", pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from netsim.arrays import Bools, Floats
 from netsim.errors import InputError
 from netsim.settings import seconds
 
+LARGEST = 1e30  # time or rate: far past any real one, and safe from overflow in any unit
+
 # The two ways to write a number: (decimal mark, marks between thousands).
 _STYLES = ((".", ", '\u00a0\u202f"), (",", ". '\u00a0\u202f"))
 
@@ -75,7 +77,7 @@ class Column:
 
     def rates(self) -> Floats:
         """Read the cells as rates per second, from whichever unit the heading gives."""
-        return self.numbers(low=0) / (self.time_unit() or 1)
+        return self.numbers(0, LARGEST) / (self.time_unit() or 1)
 
     def time_unit(self) -> float | None:
         """Give the seconds in the unit that ends the heading, as in "rate (per hour)"."""

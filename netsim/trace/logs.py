@@ -145,7 +145,7 @@ def _layout(found: list[Column], people: list[str]) -> list[str] | None:
     sample = {position: _head(column, _SAMPLE) for position, column in enumerate(found)}
     if len(found) > len(people) + 1:  # a weight of 1 in every row says nothing, nor does a blank
         sample = {at: column for at, column in sample.items() if not column.matches("^1?$").all()}
-    if len(sample) != len(people) + 1:
+    if len(sample) != len(people) + 1 or not len(found[0]):
         return None
     time = _time_position({at: found[at] for at in sample})
     if time is None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from netsim.arrays import Floats, Ints
-from netsim.trace.columns import Column
+from netsim.trace.columns import LARGEST, Column
 
 NUMBER = r"^[-+]?[\d.,' \x{a0}\x{202f}]+([eE][-+]?\d+)?$"
 DATE = r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{2,4}|\d:\d\d|\d[- ][A-Za-z]{3,9}[- ]\d\d|[a-z] \d\d?, \d{4}"
@@ -51,7 +51,7 @@ def read_times(column: Column, dayfirst: bool | None = None) -> Floats:
 
 
 def _from_numbers(column: Column) -> Floats:
-    values = column.numbers()
+    values = column.numbers(-LARGEST, LARGEST)
     low, high = values.min(), values.max()
     elapsed = values - low
     if high > 2**53:  # floats would round nanoseconds

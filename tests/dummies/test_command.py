@@ -85,7 +85,7 @@ def test_an_operators_logs(cli, mix):
         ("mix.toml --budget 1 --method bays", "did you mean 'bayes'"),
         ("mix.toml --budget 1 --max-latency 600", "p95=600"),
         ("mix.toml --budget 1 --sigmas 0", "sigmas"),
-        ("mix.toml --budget 1 --until soon", "until: "),
+        ("mix.toml --budget 1 --until soon", "not a duration"),
         ("mix.toml --budget 1 --exposure rates.csv", "an input"),
         ("mix.toml --budget 1 --exposure plan.csv", "another output"),
     ],

@@ -51,6 +51,15 @@ def test_other_systems_are_flagged_and_still_predicted(tables):
     assert errors["least-squares"] == pytest.approx(errors["formula"], rel=0.25)
 
 
+@pytest.mark.parametrize(
+    ("habit", "broken"),
+    [({"rhythm": {"depth": 0.5}}, "steady rates"), ({"recipients": 3}, "Poisson senders")],
+)
+def test_habits_are_noticed_without_running_all_the_traffic(habit, broken):
+    design = netsim.design_dummies(scenario(traffic=[CROWD | habit], duration="2 days"), 400)
+    assert [each.name for each in design.conditions if not each.holds] == [broken]
+
+
 def test_a_target_error_is_reached_at_the_time_asked():
     design = netsim.design_dummies(scenario(), error=0.001, observe="2 hours")
     assert design.summary().loc["least_error", "with"] == pytest.approx(0.001)

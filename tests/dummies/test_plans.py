@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
-from analysis.dummy_traffic import paper_rates
+from analysis.dummy_traffic import paper_rates, simulate
 from netsim import InputError
 from netsim.solvers.dummies import (
     Plan,
@@ -33,6 +33,11 @@ def test_the_papers_errors():
     plan = plan_dummies(PAPER, 500)
     assert plan.sender_share == pytest.approx(0.5)
     assert errors(PAPER, plan, 6).mean == pytest.approx(1.75288e-3, rel=1e-5)
+
+
+def test_the_papers_simulated_error_is_just_above_equation_6():
+    simulated = simulate("proportional", 0, 0.5, rounds=10_000, seed=0).set_index("view")["error"]
+    assert simulated["gain"] == pytest.approx(1.02, abs=0.04)  # the mean of each pair's ratio
 
 
 def test_the_papers_gains():

@@ -81,7 +81,6 @@ def test_rates_from_a_stretch_of_a_log():
     log = pd.DataFrame({"time": [0.0, 10, 15, 20, 40], "sender": list("aabbb"), "receiver": "c"})
     assert Traffic.from_log(log).senders.to_dict() == pytest.approx({"a": 2 / 40, "b": 3 / 40})
     assert Traffic.from_log(log, 10, 20).senders.to_dict() == {"a": 0.1, "b": 0.1}
-    assert (Traffic.from_log(log, 10, 20) + Traffic({"a": 1}, {"d": 1})).senders["a"] == 1.1
     with pytest.raises(InputError, match="ends at 40 s"):
         Traffic.from_log(log, 50)
 

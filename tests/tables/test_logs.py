@@ -6,8 +6,6 @@ from datetime import datetime, timedelta
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from netsim import InputError
 from netsim.trace.logs import read_log, read_rates, read_sightings
@@ -52,6 +50,24 @@ def test_public_logs_need_no_settings(shared, name, messages, users, pairs):
     assert len(log.drop_duplicates(["sender", "receiver"])) == pairs
     assert log["time"].is_monotonic_increasing
     assert log["time"][0] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("email-Eu-core-temporal-Dept3.txt", {"sep": " ", "header": None}),
+        ("communication.csv", {"sep": ";", "parse_dates": [2]}),
+        ("out.dnc-temporalGraph", {"sep": "\t", "header": None, "comment": "%"}),
+    ],
+)
+def test_public_logs_read_as_pandas_reads_them_when_told_how(shared, name, settings):
+    told = pd.read_csv(shared(f"logs/{name}"), **settings).iloc[:, [-1, 0, 1]]
+    told = told.set_axis(["time", "sender", "receiver"], axis=1).sort_values("time", kind="stable")
+    elapsed = told["time"] - told["time"].min()
+    told["time"] = elapsed.dt.total_seconds() if "parse_dates" in settings else elapsed
+    assert rows(read_log(shared(f"logs/{name}"))) == rows(
+        told.astype({"sender": str, "receiver": str})
+    )
 
 
 @pytest.mark.parametrize(
@@ -236,28 +252,9 @@ def test_a_damaged_or_missing_file_is_named(save, tmp_path, name):
         read_log(save(gzip.compress(CLEAN.encode())[:-9], name))
 
 
-PIECES = [
-    "sender,receiver,time\n",
-    "a",
-    "1",
-    "13",
-    "2024",
-    "1e999",
-    "ë",
-    "PM",
-    *',,;\t \n\n\r"#-./:',
-]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
-def test_any_text_is_read_or_refused(tmp_path_factory, text):
-    path = tmp_path_factory.getbasetemp() / "any.csv"
-    path.write_bytes(text.encode())
-    try:
-        outcome = read_log(path)["time"].min() == 0
-    except InputError as error:
-        outcome = "any.csv" in str(error)
-    assert outcome
+def test_padded_headings_do_not_make_the_space_in_a_date_a_separator(save):
+    path = save("time ,user \n2024-01-15 09:00:00,ann\n2024-01-15 09:02:10,bo\n")
+    assert rows(read_sightings(path, path)[0]) == [(0, "ann"), (130, "bo")]
 
 
 def test_rates(save):

@@ -12,7 +12,7 @@ import pandas as pd
 from netsim.agents.cover import Dummies
 from netsim.arrays import Bools, Floats
 from netsim.errors import InputError
-from netsim.experiments.dummy_design.pilot import Pilot
+from netsim.experiments.dummy_design.pilot import Counted
 from netsim.simulation import Simulation
 from netsim.solvers.dummies import LatencyLimit, Plan, Traffic, predict
 from netsim.solvers.estimate import Estimate
@@ -74,7 +74,7 @@ def check_plan(
             f"the first {max_messages:,} messages would hold only {real} real ones, "
             f"and the whole run about {rate * duration:.2g} messages"
         )
-    columns, realised = {}, Pilot(bare, length).traffic()
+    columns, realised = {}, Counted(bare, length).traffic(0, length)
     for step, (name, used) in enumerate({"without": None, "with": plan}.items()):
         run = simulation(Dummies(**plan.rates())).run(length) if used else bare
         report = partial(lambda done, step: progress((step + done) / 2), step=step)
@@ -83,7 +83,7 @@ def check_plan(
     table = pd.DataFrame(columns).dropna()
     table = table.mask(table < ROUNDING, 0)
     table["gain"] = table["with"] / table["without"].replace(0, math.nan)
-    return Check(length, strongest.method, table, limit and _latency(run, limit))
+    return Check(length, strongest.method, table, _latency(run, limit) if limit else None)
 
 
 def _measure(
@@ -111,13 +111,13 @@ def _measure(
         misses = np.where(guess.isna(), blind, guess) - truth.to_numpy()
         rows[name] = [*means(misses**2), (score := estimate.score(run)).misclassified]
     rows["blind"] = [*means((truth.to_numpy() - blind.to_numpy()) ** 2), score.blind_misclassified]
-    table = pd.DataFrame(rows, MEASURES)
-    return pd.concat(dict(table.iterrows()), names=["measure", "attacker"])
+    labels = pd.MultiIndex.from_product([MEASURES, list(rows)], names=["measure", "attacker"])
+    return pd.Series(np.ravel(list(rows.values()), order="F"), labels, dtype=float)
 
 
 def _lowest(terms: "pd.Series[float]") -> Bools:
     """Mark the lowest terms, with all that tie: water-filling leaves many at one level."""
-    return (terms <= terms.quantile(WEAKEST) * (1 + 1e-6)).to_numpy()
+    return np.asarray(terms <= terms.quantile(WEAKEST) * (1 + 1e-6))
 
 
 def _latency(run: Run, limit: LatencyLimit) -> float:

@@ -13,12 +13,12 @@ from netsim.agents.mix_rules import Mix
 from netsim.agents.mixes import BinomialPoolMix
 from netsim.errors import InputError
 from netsim.experiments.dummy_design.check import MAX_MESSAGES, Check, check_plan
-from netsim.experiments.dummy_design.pilot import Pilot
+from netsim.experiments.dummy_design.delay import delay_of
 from netsim.experiments.dummy_design.request import Request
 from netsim.experiments.dummy_design.workload import Workload
 from netsim.experiments.scenario.scenario import Scenario
 from netsim.network.topology import Network
-from netsim.settings import PositiveSeconds, Seconds, Settings
+from netsim.settings import PositiveSeconds, Seconds, Settings, seconds
 from netsim.solvers.dummies import (
     Condition,
     LatencyLimit,
@@ -74,7 +74,7 @@ class DummyDesign:
     @property
     def conditions(self) -> list[Condition]:
         """The formula's assumptions, each with whether this traffic and mix meet it."""
-        sends = self._workload.sends
+        sends = self._workload.sends()
         return check_conditions(self.traffic, self.delay, self.observe, self.plan, sends)
 
     def predict(self, plan: Plan | None, *, equation: Literal[6, 10] = 6) -> Prediction:
@@ -177,12 +177,12 @@ def design_dummies(
         budget=budget,
         error=error,
         goal=goal,
-        observe=observe,
+        observe=seconds(observe),
         sender_share=sender_share,
         weights=weights,
     )
     limit = None if max_latency is None else LatencyLimit.parse(max_latency)
-    stretch = _Stretch(start=start, until=until)
+    stretch = _Stretch(start=seconds(start), until=seconds(until))
     if isinstance(source, Scenario):
         if mix or network:
             raise InputError("a scenario has its own mix and network; change them there")
@@ -199,7 +199,7 @@ def design_dummies(
         period, alpha = spare.best_pool(messages=workload.traffic.total * workload.duration)
         mix, delay = BinomialPoolMix(period=period, alpha=alpha), pool_delay(period, alpha)
     else:
-        delay = workload.delay(mix)
+        delay = delay_of(mix, network, workload.load)
     if (watched := request.observe or workload.watched) <= 0:
         raise InputError("the observer sees none of this traffic; change observer.start or end")
     plan = request.plan(workload.traffic, lambda: delay, watched)
@@ -217,7 +217,7 @@ def _workload(
         case Scenario():
             return Workload.of_scenario(source, start, end, progress)
         case Run():
-            return Workload.of_pilot(Pilot(source, source.until), start, end, network, source.seed)
+            return Workload.of_run(source, start, end, network)
         case (pd.DataFrame() as sends, pd.DataFrame() as deliveries):
             return Workload.of_logs(sends, deliveries, start, end, network)
     raise InputError(

@@ -1,11 +1,10 @@
 """The traffic to protect and the system that carries it, from wherever they were found."""
 
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import TYPE_CHECKING, Self
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,81 +12,64 @@ import pandas as pd
 from netsim.agents.cover import Dummies
 from netsim.agents.mix_rules import Mix
 from netsim.agents.replay import Replay
+from netsim.arrays import Floats
 from netsim.clock import just_after
-from netsim.experiments.dummy_design.pilot import SAMPLE, Pilot
+from netsim.experiments.dummy_design.pilot import SAMPLE, Counted, Pilot, length_of, pilot_of
+from netsim.experiments.scenario.scenario import Scenario
 from netsim.network.topology import Network
 from netsim.simulation import Simulation
 from netsim.solvers.dummies import Traffic
 from netsim.solvers.dummies.traffic import within
-from netsim.trace.system import Rounds
+from netsim.trace.run import Run
 from netsim.trace.viewpoint import Observer
 
-if TYPE_CHECKING:
-    from netsim.experiments.scenario.scenario import Scenario
-
 STAND_IN_CONTACTS = 10
+
+SetUp = Callable[[Mix | None, Dummies | None], Simulation]
 
 
 @dataclass(frozen=True)
 class Workload:
     """`traffic` over `duration` seconds, of which the observer has `watched` so many.
 
-    `sends` has the `time` and `user` of the first messages, and `simulation(mix, dummies)` sets the
-    traffic up again. `pilot` has been through the mix already, if there is one.
+    `sends` and `load` are samples of it, as a `Pilot` gives them, and `simulation(mix, dummies)`
+    sets it up again.
     """
 
     traffic: Traffic
     duration: float
     watched: float
-    sends: pd.DataFrame
-    network: Network
-    simulation: Callable[[Mix | None, Dummies | None], Simulation]
-    pilot: Pilot | None = None
+    sends: Callable[[], pd.DataFrame]
+    load: Floats
+    simulation: SetUp
 
     @classmethod
     def of_scenario(
-        cls,
-        scenario: "Scenario",
-        start: float,
-        end: float,
-        progress: Callable[[float], None] | None,
+        cls, scenario: Scenario, start: float, end: float, progress: Callable[[float], None] | None
     ) -> Self:
         """Take a scenario's traffic. A stretch that starts later is replayed from the pilot run."""
 
-        def simulation(mix: Mix | None, dummies: Dummies | None) -> Simulation:
+        def afresh(mix: Mix | None, dummies: Dummies | None) -> Simulation:
             changed = copy.copy(scenario)
             changed.mix = mix
             return changed.simulation(dummies=dummies)
 
-        pilot = Pilot.of(scenario.simulation(), scenario.duration, end, progress=progress)
-        if pilot.is_steady:
-            start, end = 0, pilot.length(start, end)
-        found = cls.of_pilot(pilot, start, end, scenario.network, scenario.seed, scenario.observer)
+        pilot = pilot_of(scenario.simulation(), scenario.duration, end, progress)
+        simulation: SetUp = afresh
+        if start and isinstance(pilot, Counted):
+            log = partial(_log, pilot, start, end)
+            always = scenario.observer.model_copy(update={"start": 0.0, "end": None})
+            simulation = _replayer(log, scenario.network, scenario.seed, always)
+        found = cls._of_pilot(pilot, start, end, simulation)
         opens, closes = scenario.observer.window(start + found.duration)
-        found = replace(found, pilot=pilot, watched=closes - max(opens, start))
-        return found if start else replace(found, simulation=simulation)
+        return replace(found, watched=closes - max(opens, start))
 
     @classmethod
-    def of_pilot(
-        cls,
-        pilot: Pilot,
-        start: float,
-        end: float,
-        network: Network,
-        seed: int,
-        observer: Observer | None = None,
-    ) -> Self:
+    def of_run(cls, run: Run, start: float, end: float, network: Network) -> Self:
         """Take the real messages of a run, to be replayed."""
-        traffic, length = pilot.traffic(start, end), pilot.length(start, end)
-        first = [pd.DataFrame({"time": np.empty(0), "sender": np.empty(0, np.int32)})]
-        for piece in pilot.pieces(start, end):
-            first.append(piece.assign(sender=piece["sender"].cat.codes))
-            if sum(map(len, first)) >= SAMPLE:
-                break
-        sends = pd.concat(first).rename(columns={"sender": "user"})
-        always = observer and observer.model_copy(update={"start": 0.0, "end": None})
-        replay = _replayer(lambda: pd.concat(pilot.pieces(start, end)), network, seed, always)
-        return cls(traffic, length, length, sends, network, replay)
+        pilot = Counted(run, run.until)
+        replay = _replayer(partial(_log, pilot, start, end), network, run.seed)
+        return cls._of_pilot(pilot, start, end, replay)
 
     @classmethod
     def of_logs(
@@ -101,18 +83,25 @@ class Workload:
         """Take separate logs of sends and deliveries, to be replayed between made-up contacts."""
         traffic = Traffic.from_sightings(sends, deliveries, start, end)
         (sends, deliveries), length = within([sends, deliveries], start, end)
-        replay = _replayer(lambda: stand_in(sends, deliveries), network, seed=0)
-        return cls(traffic, just_after(length), length, sends.head(SAMPLE), network, replay)
+        replay = _replayer(partial(stand_in, sends, deliveries), network, seed=0)
+        first = sends.head(SAMPLE)
+        load = np.sort(first["time"].to_numpy(float))
+        return cls(traffic, just_after(length), length, lambda: first, load, replay)
 
-    def delay(self, mix: Mix | None) -> Rounds:
-        """Give the delay law of the pilot's mix, or else of this one."""
-        length = min(self.duration, SAMPLE / self.traffic.total)
-        return (self.pilot or Pilot(self.simulation(mix, None).run(length), math.inf)).delay()
+    @classmethod
+    def _of_pilot(cls, pilot: Pilot, start: float, end: float, simulation: SetUp) -> Self:
+        traffic, length = pilot.traffic(start, end), length_of(pilot, start, end)
+        sends = partial(pilot.sends, start, end)
+        return cls(traffic, length, length, sends, pilot.load(start, end), simulation)
+
+
+def _log(pilot: Counted, start: float, end: float) -> pd.DataFrame:
+    return pd.concat(pilot.pieces(start, end))
 
 
 def _replayer(
     log: Callable[[], pd.DataFrame], network: Network, seed: int, observer: Observer | None = None
-) -> Callable[[Mix | None, Dummies | None], Simulation]:
+) -> SetUp:
     replay = cache(lambda: Replay(log()))
 
     def simulation(mix: Mix | None, dummies: Dummies | None) -> Simulation:

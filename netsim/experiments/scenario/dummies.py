@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from netsim.agents.cover import Dummies
 from netsim.errors import InputError, unknown
-from netsim.experiments.dummy_design.pilot import SAMPLE, Pilot
+from netsim.experiments.dummy_design.delay import delay_of
+from netsim.experiments.dummy_design.pilot import pilot_of
 from netsim.experiments.dummy_design.request import Request
 from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
 from netsim.settings import Seconds, Settings
@@ -51,9 +52,7 @@ class DummySchedule:
 
     def resolve(self, scenario: "Scenario", seed: int) -> list[Dummies]:
         """Give the rates for a run with this seed, on which made-up contacts depend."""
-        sources = [entry.source for entry in self._entries]
-        sample = SAMPLE * any(isinstance(each, Request) and bool(each.error) for each in sources)
-        pilot = cache(lambda: Pilot.of(scenario.simulation(seed), scenario.duration, sample=sample))
+        pilot = cache(lambda: pilot_of(scenario.simulation(seed), scenario.duration))
 
         def filled(entry: _Entry, end: float) -> Dummies:
             if entry.source is None:
@@ -61,9 +60,13 @@ class DummySchedule:
             if isinstance(entry.source, Path):
                 plan = read_plan(entry.source)
             else:
-                traffic = pilot().traffic(*entry.rates_from or (entry.dummies.start, end))
+                stretch = entry.rates_from or (entry.dummies.start, end)
                 opens, closes = scenario.observer.window(pilot().duration)
-                plan = entry.source.plan(traffic, pilot().delay, closes - opens)
+                plan = entry.source.plan(
+                    pilot().traffic(*stretch),
+                    lambda: delay_of(scenario.mix, scenario.network, pilot().load(*stretch)),
+                    closes - opens,
+                )
             return entry.dummies.model_copy(update=plan.rates())
 
         schedule, starts = [], [*(entry.dummies.start for entry in self._entries), math.inf]

@@ -49,9 +49,9 @@ def check_conditions(
     def add(name: str, share: float, finding: str, limit: float = FEW) -> None:
         found.append(Condition(name, bool(share <= limit), finding.format(f"{share:.0%}")))
 
-    if (pairs := traffic.pairs) is not None:
-        shares = pairs["rate"] / pairs["sender"].map(traffic.senders)
-        thin = shares * MUCH > pairs["receiver"].map(received)
+    if traffic.pairs is not None:
+        _, receiver, shares = traffic.links
+        thin = shares * MUCH > received.to_numpy()[receiver]
         add("busy receivers (i)", thin.mean(), "{} of related pairs have too quiet a receiver")
     seen = np.minimum(traffic.senders * duration, duration / period / len(sent))
     add("long observation (ii)", (seen < MUCH).mean(), "{} of senders are seen too little")

@@ -66,11 +66,9 @@ class Prediction:
         if not 0 < sigmas < math.inf:
             raise InputError(f"sigmas must be above 0, not {sigmas}")
         if (pairs := self.traffic.pairs) is None:
-            raise InputError(
-                "time to exposure needs to know who writes to whom; give rates by pair"
-            )
-        share = pairs["rate"] / pairs["sender"].map(self.traffic.senders)
-        error = pairs["sender"].map(self.sender_terms) * pairs["receiver"].map(self.receiver_terms)
+            raise InputError("time to exposure needs to know who writes to whom, not only totals")
+        sender, receiver, share = self.traffic.links
+        error = self.sender_terms.to_numpy()[sender] * self.receiver_terms.to_numpy()[receiver]
         error *= self.scale
         seconds = self.duration * error * (sigmas / share) ** 2
         exposed = pairs[["sender", "receiver"]].assign(share=share, error=error, seconds=seconds)
@@ -111,9 +109,12 @@ def predict(
     if equation == 6:
         everyone = traffic.total + (plan.senders.sum() if plan else 0)
         sender_terms *= (1 - sent / everyone).clip(lower=0)
-        if (pairs := traffic.pairs) is not None:
-            steady = pairs["rate"] ** 2 / pairs["sender"].map(sent)
-            received = (received - focus * steady.groupby(pairs["receiver"]).sum()).clip(lower=0)
+        if traffic.pairs is not None:
+            sender, receiver, share = traffic.links
+            steady = np.bincount(
+                receiver, share**2 * (traffic.senders**2 / sent).to_numpy()[sender]
+            )
+            received = (received - focus * steady).clip(lower=0)
     scale = delay.period / (duration * alpha_q)
     return Prediction(traffic, duration, scale, sender_terms, received)
 

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from netsim.arrays import Floats, Ints
 from netsim.errors import InputError
 
 
@@ -40,11 +42,6 @@ class Traffic:
         return cls(senders, receivers, pairs)
 
     @classmethod
-    def from_counts(cls, counts: pd.DataFrame, duration: float) -> Self:
-        """Take a table of `sender`, `receiver` and `count`, gathered over `duration` seconds."""
-        return cls.from_pairs(counts.assign(rate=counts["count"] / duration))
-
-    @classmethod
     def from_log(cls, log: pd.DataFrame, start: float = 0, end: float | None = None) -> Self:
         """Take the mean rates of a message log over [start, end), by default up to its last row."""
         (log,), duration = within([log], start, end)
@@ -68,13 +65,16 @@ class Traffic:
         """Real messages sent per second."""
         return float(self.senders.sum())
 
-    def __add__(self, other: "Traffic") -> "Traffic":
-        if self.pairs is not None and other.pairs is not None:
-            return Traffic.from_pairs(pd.concat([self.pairs, other.pairs]))
-        return Traffic(
-            self.senders.add(other.senders, fill_value=0),
-            self.receivers.add(other.receivers, fill_value=0),
+    @cached_property
+    def links(self) -> tuple[Ints, Ints, Floats]:
+        """For each of the `pairs`: its place among the senders and the receivers, and its share."""
+        pairs = self.pairs
+        assert pairs is not None
+        sender, receiver = (
+            _places(rates.index, pairs[side])
+            for side, rates in {"sender": self.senders, "receiver": self.receivers}.items()
         )
+        return sender, receiver, pairs["rate"].to_numpy() / self.senders.to_numpy()[sender]
 
     def require_messages(self) -> None:
         """Raise `InputError` if there is nothing to protect."""
@@ -106,6 +106,11 @@ def positive_rates(rates: Any, what: str) -> "pd.Series[float]":
     if series.index.has_duplicates:
         raise InputError(f"{what}: {series.index[series.index.duplicated()][0]!r} is there twice")
     return series[series > 0]
+
+
+def _places(names: pd.Index, cells: "pd.Series[str]") -> Ints:
+    codes, distinct = cells.factorize()  # looking up only the distinct names is far faster
+    return np.take(names.get_indexer(pd.Index(distinct)), codes)
 
 
 def _check(rates: "pd.Series[float]", what: str) -> None:
