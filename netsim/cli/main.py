@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from netsim.cli import attack, demo, dummies, policy, report, run, sweep, watermark
+from netsim.cli import attack, demo, dummies, observe, policy, report, run, sweep, watermark
 from netsim.errors import NetsimError, SimulationError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(run.run)
+app.command()(observe.observe)
 app.command()(attack.attack)
 app.command()(report.report)
 app.command()(dummies.dummies)

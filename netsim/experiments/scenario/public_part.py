@@ -1,0 +1,50 @@
+"""The part of a scenario that describes the system, for logs that were recorded elsewhere."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from netsim.agents.cover import Dummies
+from netsim.errors import InputError
+from netsim.experiments.scenario.overrides import overridden
+from netsim.experiments.scenario.system import read_mix, read_network
+from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
+from netsim.settings import Settings, read_toml
+from netsim.solvers.dummies import read_plan
+from netsim.trace.viewpoint import Observer
+
+
+class _Outline(Settings):
+    mix: Any = None
+    network: Any = Field(default_factory=dict)
+    observer: Any = Field(default_factory=dict)
+    dummies: Any = ()
+    watched: Any = 1.0
+
+
+def read_public_part(path: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the keywords of `observe`. A scenario's traffic, seed and duration are passed over."""
+    content, files = read_toml(path) if path else {}, Files(path.parent if path else Path())
+    content = {k: v for k, v in content.items() if k not in ("traffic", "seed", "duration")}
+    try:
+        outline = _Outline(**overridden(content, overrides))
+        with under("mix"):
+            mix = None if outline.mix is None else read_mix(outline.mix)
+        with under("network"):
+            network = read_network(outline.network, files)
+        with under("observer"):
+            observer = Observer(**as_table(outline.observer))
+        with under("dummies"):
+            dummies = [_dummies(table, files) for table in as_tables(outline.dummies)]
+    except InputError as error:
+        raise InputError(f"{path or '--set'}: {error}") from None
+    return dict(outline, mix=mix, network=network, observer=observer, dummies=dummies)
+
+
+def _dummies(given: Any, files: Files) -> Dummies:
+    table = as_table(given)
+    if "plan" in table:
+        table |= read_plan(files.find("dummies", "plan", table.pop("plan"))).rates()
+    return Dummies(**table)
