@@ -21,6 +21,19 @@ def number(value: float) -> str:
     return f"{value:.3g}".replace("e-0", "e-")
 
 
+def give_or_take(value: float, margin: float) -> str:
+    """Give a value with its margin, if it has one, to the margin's first two digits.
+
+    >>> give_or_take(0.0047512, 0.0000712).split(), give_or_take(2, math.nan)
+    (['0.004751', '±', '0.000071'], '2')
+    """
+    if not 1e-6 * abs(value) < margin < math.inf:
+        return number(value)
+    places = max(0, 1 - math.floor(math.log10(margin)))
+    form = f",.{places}f" if places <= 7 else ".3g"
+    return f"{value:{form}}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{margin:{form}}"
+
+
 def percent(share: float) -> str:
     """Round to a whole percent, but never to 0% or 100% from anything else.
 

@@ -18,10 +18,10 @@ _SHARES_WATCHED = (1 / 81, 1 / 27, 1 / 9, 1 / 3)  # together, half as much again
 def exposure(estimate: Estimate, run: Run) -> pd.DataFrame:
     """Say how far each sender is given away, most exposed first.
 
-    `exposure` is 1 - (the attack's squared error) / (a blind guess's): 1 for a profile recovered
-    exactly, and 0 or less for no gain. `named` is the receiver whom the attack puts first, with
-    its `estimated` share and `true` share of the sender's messages. `is_right` says that nobody
-    gets more, and `blind_is_right` says the same of the busiest receiver of all.
+    With p a sender's true profile and q the recovered one, `exposure` is 1 - |q - p|^2 / |p|^2:
+    1 for a profile recovered exactly, and 0 or less for nothing. `named` is the receiver whom the
+    attack puts first, with its `estimated` and `true` share of the sender's messages. `is_right`
+    says that nobody gets more. `blind_exposure` and `blind_is_right` are a blind guess's.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
@@ -41,11 +41,12 @@ def exposure(estimate: Estimate, run: Run) -> pd.DataFrame:
         pairs = pd.MultiIndex.from_arrays([senders, receivers])
         return shares.reindex(pairs, fill_value=0).set_axis(senders)
 
-    left = errors["error"] / errors["blind_error"].where(errors["blind_error"] > 1e-12)
+    size = (shares**2).groupby("sender").sum().reindex(senders)
     table = pd.DataFrame(
         {
             "messages": errors["messages"],
-            "exposure": (1 - left).fillna(0),
+            "exposure": 1 - errors["error"] / size,
+            "blind_exposure": 1 - errors["blind_error"] / size,
             "named": named,
             "estimated": estimate.profiles.max(axis=1).reindex(
                 senders, fill_value=estimate.blind.max()

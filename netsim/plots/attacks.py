@@ -55,7 +55,7 @@ def profile(
     (marks,) = ax.plot(blind, rows, "D", color="white", markeredgecolor=INK, markersize=4.5)
     legend(ax, [*entries, (marks, "blind guess")])
     ax.set_yticks(rows, [label(name, 14) for name in table.index], parse_math=False)
-    ax.set(xlabel=f"Share of {label(sender, 20)}'s messages", ylim=(len(table) - 0.4, -0.6))
+    ax.set(xlabel="Share of the sender's messages", ylim=(len(table) - 0.4, -0.6))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.locator_params("x", nbins=5)
     ax.grid(False, axis="y")
@@ -74,17 +74,18 @@ def _interval(estimate: Estimate, sender: str) -> pd.DataFrame | None:
 def exposure(senders: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw a table from `metrics.exposure`: a dot for each sender, by messages sent.
 
-    Senders on whom the attack does worse than a blind guess are drawn at 0.
+    Exposure below 0 is drawn at 0. The dashed line is the mean of a blind guess's.
     """
     ax, messages = styled(ax), senders["messages"].clip(lower=1)
     size, alpha = (36, 0.85) if len(senders) <= 100 else (12, 0.5)
     entries: list[tuple[Artist, str]] = []
-    for is_right, colour, name in [(True, ATTACK, "main contact named"), (False, BLIND, "missed")]:
+    for is_right, colour, name in [(True, ATTACK, "named"), (False, BLIND, "missed")]:
         rows = senders["is_right"] == is_right
         heights = senders["exposure"][rows].clip(lower=0)
         dots = ax.scatter(messages[rows], heights, size, colour, alpha=alpha, linewidths=0)
         entries.append((dots, name))
-    legend(ax, entries)
+    blind = senders["blind_exposure"].clip(lower=0).mean()
+    legend(ax, [*entries, (ax.axhline(blind, color=BLIND, linestyle="--"), "blind guess")])
     fit_scale(ax.xaxis, messages)
     ax.set(xlabel="Messages sent", ylabel="Exposure", ylim=(-0.04, 1.04))
     ax.yaxis.set_major_formatter(PercentFormatter(1))

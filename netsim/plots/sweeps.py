@@ -1,6 +1,6 @@
 """Plots of a sweep's means, with their 95% confidence intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,25 @@ from netsim.wording import label, setting, time_unit
 
 MAX_NAMED = 8  # points or ticks that get a label each
 _TITLES = {
-    "mse": "Attacker's mean squared error",
+    "mse": "Attacker's squared error",
     "latency_p95": "Latency, 95th percentile (s)",
     "overhead": "Dummies per real message",
 }
 
 
-def sweep(result: Sweep, measure: str, x: str | None = None, ax: Axes | None = None) -> Axes:
+def sweep(
+    result: Sweep,
+    measure: str,
+    x: str | None = None,
+    ax: Axes | None = None,
+    *,
+    only: Mapping[str, object] | None = None,
+) -> Axes:
     """Draw a measure against the key `x`, by default the first, with a line for each other setting.
 
     Unless `x` is "observe", only each point's longest observation is used. A measure that has a
-    blind guess's beside it gets that as a dashed line. Of many lines, eight are drawn.
+    blind guess's beside it gets that as a dashed line. Of many lines, eight are drawn;
+    `only` picks others, by the values of keys.
 
     >>> import netsim
     >>> result = netsim.sweep(lambda n: {"square": n * n}, {"n": [1, 2, 3]}, jobs=1)
@@ -34,10 +42,14 @@ def sweep(result: Sweep, measure: str, x: str | None = None, ax: Axes | None = N
     if not result.keys:
         raise InputError("this sweep varies nothing, so there is nothing to draw a measure against")
     x = x or result.keys[0]
-    if x not in result.keys:
-        raise InputError(unknown("key", x, result.keys))
+    for key in {x, *(only or ())} - set(result.keys):
+        raise InputError(unknown("key", key, result.keys))
     blind = [name for name in [f"blind_{measure}"] if name in result.measures]
     means = result.summary(measure, *blind) if x == "observe" else at_end(result, measure, *blind)
+    for key, value in (only or {}).items():
+        means = means[means[key] == value]
+        if means.empty:
+            raise InputError(f"only: no run has {key} = {value!r}")
     ax = styled(ax)
     means = means.assign(**{"the place": _lay_out(ax, x, means[x])}).sort_values("the place")
     others = differing(means, [key for key in result.keys if key not in (x, "observe")])

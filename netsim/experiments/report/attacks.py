@@ -72,11 +72,12 @@ def observation_report(observed: Observed, method: str, progress: Progress) -> R
             links.head(ROWS_SHOWN).iterrows(), estimate.blind[links["receiver"]], strict=False
         )
     ]
-    table = Table(["Sender", "Receiver", "Share of the sender's messages", "Blind guess"], rows)
+    header = ["Sender", "Receiver", "Share of the sender's messages", "Blind guess"]
+    table = Table(header, rows, "Ranges, where the method gives them, are 95% intervals.")
     sender = links["sender"].iloc[0]
     charts = [
         _graph(estimate, None),
-        _profile("The sender with the strongest link", estimate, sender, None),
+        _profile("The first sender", estimate, sender, None),
     ]
     page.sections.append(Section("The strongest links", "", charts, table))
     return page
@@ -145,15 +146,15 @@ def _add_findings(page: Report, run: Run, estimate: Estimate, curve: pd.DataFram
 
 
 def _headline(watched: str, score: Score, named: int, guessed: int) -> str:
+    everyone = counted(score.senders, "sender")
     if score.mse >= _NO_GAIN * score.blind_mse and named <= guessed + 0.05 * score.senders:
+        if 2 * guessed > score.senders:
+            return f"Even a blind guess names the main contact of {guessed:,} of {everyone}."
         return f"After {watched}, this attack does little or no better than a blind guess."
     if named <= guessed:
         gain = percent(1 - score.mse / score.blind_mse)
         return f"After {watched}, an observer removes {gain} of a blind guess's error."
-    return (
-        f"After {watched}, an observer can name the main contact of {named:,} of "
-        f"{counted(score.senders, 'sender')}."
-    )
+    return f"After {watched}, an observer can name the main contact of {named:,} of {everyone}."
 
 
 def _unsure(count: int) -> str:
@@ -165,7 +166,7 @@ def _most_exposed(senders: pd.DataFrame, estimate: Estimate, run: Run) -> Sectio
     charts = [
         Chart(
             "Every sender",
-            "Those on whom the attack does worse than a blind guess are drawn at 0%.",
+            "A dot for each sender. Its colour says whether the main contact was named.",
             partial(plots.exposure, senders),
         )
     ]
@@ -176,24 +177,17 @@ def _most_exposed(senders: pd.DataFrame, estimate: Estimate, run: Run) -> Sectio
             label(name),
             f"{row.messages:,}",
             percent(max(row.exposure, 0)),
+            percent(max(row.blind_exposure, 0)),
             label(row.named) + " (wrong)" * (not row.is_right),
-            percent(row.estimated),
-            percent(row.true),
+            f"{percent(row.estimated)} ({percent(row.true)})",
         ]
         for name, row in senders.head(ROWS_SHOWN).iterrows()
     ]
-    header = [
-        "Sender",
-        "Messages",
-        "Exposure",
-        "Main contact named",
-        "Recovered share",
-        "True share",
-    ]
+    header = ["Sender", "Messages", "Exposure", "Blind guess", "Main contact", "Share (true)"]
     note = f"The {len(rows)} most exposed of {len(senders):,}." * (len(rows) < len(senders))
     text = (
-        "Exposure is the share of a blind guess's error that the attack removes. At 100% it knows "
-        "exactly how a sender's messages are divided."
+        "Exposure is how much of a sender's profile the attack recovers. At 100% it knows exactly "
+        "how the sender's messages are divided, and at 0% nothing."
     )
     return Section("Who is most exposed", text, charts, Table(header, rows, note))
 
@@ -212,12 +206,12 @@ def _profile(role: str, estimate: Estimate, sender: str, run: Run | None) -> Cha
     elif estimate.errors is None and estimate.low is None:
         caption = "This method gives no intervals."
     if run is not None:
-        caption = f"Half of the senders are more exposed. {caption}"
+        caption = f"This sender has the median exposure. {caption}"
     return Chart(f"{role}: {label(sender)}", caption, partial(plots.profile, estimate, sender, run))
 
 
 def _share(link: "pd.Series[float]") -> str:
     share = percent(link["probability"])
     if "low" in link:
-        return f"{share} (95%: {percent(link['low'])} to {percent(link['high'])})"
+        return f"{share} ({percent(link['low'])} to {percent(link['high'])})"
     return f"{share} ± {percent(1.96 * link['error'])}" if "error" in link else share

@@ -21,17 +21,18 @@ def episode_report(episodes: Sequence[Episode]) -> Report:
     episode, advice = shown[0]
     packets = episode.packets
     leaked, alarmed = packets["leaked"], packets["alarm"].notna()
-    expected = f"the policy expected {number(episode.expected)}" * math.isfinite(episode.expected)
+    yardsticks = "never sharing earns 0"
+    if math.isfinite(episode.expected):
+        yardsticks = f"the policy expected {number(episode.expected)}; {yardsticks}"
     tiles = [
-        Tile(number(episode.reward), "reward earned", "; ".join(filter(None, [expected, _NEVER]))),
+        Tile(number(episode.reward), "reward earned", yardsticks),
         Tile(f"{len(packets):,}", "packets shared", f"in {counted(episode.epochs, 'epoch')}"),
         Tile(f"{leaked.sum():,}", "leaked", f"{(leaked & alarmed).sum():,} raised an alarm"),
         Tile(f"{(alarmed & ~leaked).sum():,}", "false alarms"),
     ]
-    facts = {
-        "Epoch": duration(episode.period),
-        "Senders": f"{len(shown)} of {len(episodes)} shown" if len(episodes) > 1 else "1",
-    }
+    facts = {"Epoch": duration(episode.period)}
+    if len(episodes) > 1:
+        facts["Senders"] = f"{len(shown)} of {len(episodes)} shown; the heading is of the first"
     lede = (
         "The advice rests on the alarms that have reached the sender, who never learns which "
         "packets really leaked. One episode's reward is partly luck: the expected value is an "
@@ -41,16 +42,13 @@ def episode_report(episodes: Sequence[Episode]) -> Report:
     return Report("a sharing episode", _decision(episode, advice), lede, tiles, sections, facts)
 
 
-_NEVER = "never sharing earns 0"
-
-
 def _decision(episode: Episode, advice: Advice) -> str:
-    names, keeps = advice.partners["recipient"], advice.partners["decision"] == "keep"
-    opening = f"After {counted(episode.epochs, 'epoch')}, {label(episode.sender)} should"
-    if not keeps.any():
-        return f"{opening} share with nobody."
-    rest = "" if keeps.all() else f", but not with {_listed(names[~keeps].tolist())}"
-    return f"{opening} share with {_listed(names[keeps].tolist())}{rest}."
+    opening = f"After {counted(episode.epochs, 'epoch')},"
+    if not advice.next:
+        return f"{opening} nobody should get the next packet."
+    stops = advice.partners.query("decision == 'stop'")["recipient"].tolist()
+    rest = f", and sharing with {_listed(stops)} should stop" if stops else ""
+    return f"{opening} the next packet should go to {_listed(advice.next)}{rest}."
 
 
 def _listed(names: list[str]) -> str:
@@ -86,8 +84,11 @@ def _section(episode: Episode, advice: Advice) -> Section:
             ("What the sender believed", "As each epoch began.", episode.plot_beliefs),
         ]
     ]
-    title = f"What {label(episode.sender)} did and learnt"
-    text = f"The next packet should go to {_listed(advice.next) if advice.next else 'nobody'}."
+    title = f"Packets from {label(episode.sender)}"
+    text = (
+        "A recipient is kept if it would be worth a packet with no rival. "
+        f"The next goes to {_listed(advice.next) if advice.next else 'nobody'}."
+    )
     return Section(title, text, charts if len(truth) else [], Table(header, rows, note))
 
 

@@ -19,6 +19,7 @@ from netsim.errors import InputError
 from netsim.files import PathLike, staged
 from netsim.plots.style import SIZE
 
+_LEGEND_ROOM = 0.5  # inches
 _MARK = '<meta name="generator" content="netsim">'
 # Text is left to the browser, which has fonts for any name. The salt makes a page repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "netsim"}
@@ -46,7 +47,10 @@ class Chart(NamedTuple):
                 "ignore", "Glyph .* missing from|.* does not support .* natively"
             )
             figure, file = Figure(SIZE, layout="constrained"), io.BytesIO()
-            self.draw(figure.add_subplot())
+            self.draw(ax := figure.add_subplot())
+            if legend := ax.get_legend():  # a tall one above the plot must not squeeze it
+                overhang = (legend.get_window_extent().y1 - ax.bbox.y1) / figure.dpi
+                figure.set_figheight(SIZE[1] + max(0, overhang - _LEGEND_ROOM))
             figure.savefig(file, format="svg", metadata={"Date": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
 

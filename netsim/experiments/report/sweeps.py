@@ -8,12 +8,12 @@ from netsim import plots
 from netsim.experiments.report.page import Chart, Report, Section, Table, Tile
 from netsim.experiments.sweeps.result import Sweep
 from netsim.plots.sweeps import at_end, differing, strongest
-from netsim.wording import counted, duration, label, number, percent, setting
+from netsim.wording import counted, duration, give_or_take, label, number, percent, setting
 
 ROWS_SHOWN, MEASURES_SHOWN = 24, 6
 _COSTS = {"latency_p95": "latency", "overhead": "overhead"}
-_OF_SCENARIOS = ("mse", "blind_mse", "misclassified", "blind_misclassified", *_COSTS, "loss")
-_INTERVALS = "Bars are 95% confidence intervals of the mean, where a setting was repeated."
+_OF_SCENARIOS = ("mse", "blind_mse", *_COSTS, "loss")
+_INTERVALS = "Bars are 95% intervals of the mean over repeats."
 _ONE_RUN = "Without repeats there are no intervals, so a difference may be chance."
 
 
@@ -62,16 +62,20 @@ def _add_privacy(page: Report, sweep: Sweep, known: list[str]) -> None:
             f"{best}, and with {shares[1]} at {worst}. {_doubt(left, 'mse', most)}"
         )
     for row, name, share in zip(dict.fromkeys([most, least]), (best, worst), shares, strict=False):
-        page.tiles.append(Tile(share, "of blind error left", name))
+        page.tiles.append(Tile(share, "of a blind guess's error", name))
         if "latency_p95" in costs:
-            page.tiles.append(Tile(duration(means["latency_p95"][row]), "95% latency", name))
+            page.tiles.append(
+                Tile(duration(means["latency_p95"][row]), "latency, 95th percentile", name)
+            )
     charts = [
         Chart(f"Error against {label(key)}", _INTERVALS, partial(plots.sweep, sweep, "mse", key))
         for key in keys[:2] or differing(sweep.rows, sweep.keys[:1])
     ]
     if "observe" in sweep.keys and sweep.rows["observe"].nunique() > 1:
-        draw = partial(plots.sweep, sweep, "mse", "observe")
-        charts.append(Chart("Error against observation time", _INTERVALS, draw))
+        only = {"method": means["method"][most]} if keys and "method" in means else {}
+        caption = "".join(f"The method is {label(name)}. " for name in only.values()) + _INTERVALS
+        draw = partial(plots.sweep, sweep, "mse", "observe", only=only)
+        charts.append(Chart("Error against observation time", caption, draw))
     for cost in costs:
         if means[cost].max() > 1.05 * means[cost].min():
             caption = "Up and to the left is better. The line joins the settings that none beats."
@@ -127,8 +131,7 @@ def _point(means: pd.DataFrame, row: int | str, keys: list[str]) -> str:
 
 
 def _mean(means: pd.DataFrame, name: str, row: int | str) -> str:
-    mean, margin = means[name][row], means[f"{name}_high"][row] - means[name][row]
-    return number(mean) + (f" ± {number(float(f'{margin:.2g}'))}" if margin > 0 else "")
+    return give_or_take(means[name][row], means[f"{name}_high"][row] - means[name][row])
 
 
 def _numbers(sweep: Sweep, measures: list[str]) -> Table:
