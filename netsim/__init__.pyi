@@ -52,6 +52,7 @@ from .network.topology import Network as Network
 from .network.topology import Outage as Outage
 from .network.topology import ParallelCascades as ParallelCascades
 from .network.topology import Stratified as Stratified
+from .own_logs import observe as observe
 from .plugins import behaviour_kind as behaviour_kind
 from .plugins import load_plugins as load_plugins
 from .plugins import mix_kind as mix_kind
@@ -59,6 +60,7 @@ from .simulation import Simulation as Simulation
 from .solvers.estimate import Estimate as Estimate
 from .solvers.methods import attack as attack
 from .solvers.methods import attack_method as attack_method
+from .solvers.score import Score as Score
 from .solvers.sharing.model import SharingModel as SharingModel
 from .trace.observed import Observed as Observed
 from .trace.observed import load_observed as load_observed

@@ -47,6 +47,20 @@ def cover_of(
     return cover, 1 - sum(rates[SENDER_DUMMY].values()) / sent if sent else 1.0
 
 
+def share_entering(
+    covers: Sequence[tuple[Cover, float]],
+    observer: Observer,
+    sends: Sightings,
+    deliveries: Sightings,
+) -> float:
+    """Give the share of sends that the first mix keeps, as far as the observer can know it."""
+    if not covers:
+        return 1.0
+    if observer.knows_dummies:
+        return float(np.mean([share for _, share in covers]))
+    return min(deliveries.count / max(sends.count, 1), 1)
+
+
 def public_system(
     network: Network,
     layout: Layout,
@@ -61,9 +75,7 @@ def public_system(
     """Describe a system to an attacker. `watched` is the share of its users that are in view."""
     has_dummies = any(cover.real_share or cover.mix_dummies for cover, _ in covers)
     hidden = has_dummies and not observer.knows_dummies
-    entering = float(np.mean([share for _, share in covers])) if covers else 1.0
-    if hidden:
-        entering = min(deliveries.count / max(sends.count, 1), 1)
+    entering = share_entering(covers, observer, sends, deliveries)
     twin = Twin(layout, observer, sends, watched * (1 - observer.miss), entering, size)
     delay, arrival = delay_law(twin, has_cover=has_dummies, is_obscured=hidden or watched < 1)
     mixes = sorted({describe(rule) for rule in layout.mixes.values()})

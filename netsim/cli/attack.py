@@ -1,12 +1,12 @@
 """`netsim attack`: estimate who writes to whom from a saved observation."""
 
-import json
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.cli.output import Json, Plugins, print_json, print_table, progress_bar
+from netsim.cli.output import Json, Plugins, print_json, print_table, progress_bar, read_overrides
 from netsim.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,11 +14,6 @@ if TYPE_CHECKING:
     from netsim.solvers.score import Score
 
 LINKS_SHOWN = 10
-_TRUTHS = {
-    "configured": "the configured profiles",
-    "realised": "the shares realised over the whole run",
-    "mixed": "the configured profiles, or realised shares where a sender has none",
-}
 
 
 def attack(
@@ -52,13 +47,13 @@ def attack(
 ) -> None:
     """Estimate who writes to whom. If DIR holds the truth too, score the estimate."""
     import netsim
-    from netsim.plugins import load_plugins
     from netsim.settings import seconds
-    from netsim.solvers.graph import write_graphml
+    from netsim.solvers.methods import checked_options
 
-    options = dict(map(_option, settings or ()))
+    options = {key.replace("-", "_"): value for key, value in read_overrides(settings).items()}
     _check_targets([path for path in (out, graph) if path], folder, plugins or [])
-    load_plugins(plugins or [])
+    netsim.load_plugins(plugins)
+    checked_options(method, options)
     observed = netsim.load_observed(folder)
     if start or until:
         observed = observed.between(
@@ -71,24 +66,15 @@ def attack(
     if out:
         estimate.to_csv(out)
     if graph:
-        write_graphml(estimate, graph)
+        from netsim.solvers.graph import write_graphml  # loads NetworkX
+
+        write_graphml(estimate, graph, directed=options.get("directed", True))
     if as_json:
         print_json(_as_object(estimate, score) | {"out": out, "graph": graph})
     else:
         _print(estimate, score)
         for path in filter(None, (out, graph)):
             print(f"Wrote {path}")
-
-
-def _option(setting: str) -> tuple[str, Any]:
-    key, equals, value = setting.partition("=")
-    key = key.strip().replace("-", "_")
-    if not equals or key in ("", "observed", "method", "progress"):
-        raise InputError(f"--set {setting}: write an option of the method, as in max_error=0.2")
-    try:
-        return key, json.loads(value)
-    except json.JSONDecodeError:
-        return key, value
 
 
 def _check_targets(targets: list[Path], folder: Path, plugins: list[Path]) -> None:
@@ -119,14 +105,12 @@ def _as_object(estimate: "Estimate", score: "Score | None") -> dict[str, Any]:
 
 
 def _print(estimate: "Estimate", score: "Score | None") -> None:
-    print(f"{estimate}.", *filter(None, [estimate.why]), "", sep="\n")
+    for sentence in filter(None, [str(estimate), estimate.why]):
+        print(fill(f"{sentence[0].upper()}{sentence[1:]}.", 100))
+    print()
     links = estimate.links(LINKS_SHOWN).drop(columns=["linked", "unsure"])
     if len(links):
         print_table(list(links.columns), links.itertuples(index=False), "Strongest links")
     if score:
-        rows = [
-            ("Squared error per probability", score.mse, score.blind_mse),
-            ("The same, weighed by messages", score.weighted_mse, score.blind_weighted_mse),
-            ("Share of pairs misclassified", score.misclassified, score.blind_misclassified),
-        ]
-        print_table(["", "attack", "blind guess"], rows, f"Against {_TRUTHS[score.truth]}")
+        table = score.table()
+        print_table(["", *table.columns], table.itertuples(), score.title)

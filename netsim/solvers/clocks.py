@@ -103,13 +103,17 @@ class FlushClock:
     def _sends_in_time(self, observed: Observed, law: Flushes) -> Ints:
         """Count, for each firing, the sends that reached the mix before it."""
         closing = self._times - law.after - law.before
-        slack = 4 * np.spacing(self._times) * (law.after + law.before > 0)
+        # Latencies add rounding errors, of up to a microsecond in a log of Unix times.
+        latency = law.after + law.before
+        slack = 4 * np.spacing(self._times) * (latency > 0) + min(1e-6, 1e-4 * latency)
         before, through = _count_below(observed.sent, closing - slack, closing + slack)
         tied = through - before
         on_the_hour = np.zeros(self.stop, bool)
         if law.period:
             multiple = np.rint(self._begins[1:] / law.period) * law.period
-            on_the_hour = np.abs(multiple - self._begins[1:]) <= slack
+            on_the_hour = np.abs(multiple - self._begins[1:]) <= np.maximum(
+                slack, 1e-5 * law.period
+            )
         if law.threshold is None:
             return np.where(on_the_hour, before, through)
         # Of the sends that share a firing's instant, those after the one that filled the mix wait.

@@ -141,10 +141,11 @@ class Estimate:
 
     def __str__(self) -> str:
         senders, receivers = self.profiles.shape
+        unsure = f"; too little data on {len(self.unsure):,} of the senders"
         return (
             f"Estimate by {self.method or 'an unnamed method'}: {senders:,} senders, "
-            f"{receivers:,} receivers, {self.linked.to_numpy().sum():,} linked pairs; "
-            f"too little data on {len(self.unsure):,} senders"
+            f"{receivers:,} receivers, {self.linked.to_numpy().sum():,} linked pairs"
+            f"{unsure if len(self.unsure) else ''}"
         )
 
     def __repr__(self) -> str:
@@ -152,8 +153,9 @@ class Estimate:
 
     def _repr_html_(self) -> str:
         words = "".join(f"<p>{escape(text)}</p>" for text in (str(self), self.why) if text)
-        table = self.links(10).to_html(index=False, float_format="{:.3g}".format)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{table}</div>'
+        table = self.links(10).drop(columns=["linked", "unsure"])
+        html = table.to_html(index=False, float_format="{:.3g}".format) if len(table) else ""
+        return f'<div class="tex2jax_ignore mathjax_ignore">{words}{html}</div>'
 
 
 def _aligned(values: ArrayLike, senders: pd.Index, receivers: pd.Index) -> Any:

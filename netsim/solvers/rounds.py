@@ -77,7 +77,7 @@ def count_in_pieces(observed: Observed, clock: Clock) -> Iterator[Counts]:
     sends = _numbered(observed.sent, clock.of_sends, clock)
     deliveries = _numbered(observed.delivered, lambda times, _: clock.of_deliveries(times), clock)
     for (sent_in, times, sender), (delivered_in, _, receiver) in _in_step(sends, deliveries):
-        rounds = np.union1d(_distinct(sent_in), _distinct(delivered_in))
+        rounds = merged(_distinct(sent_in), _distinct(delivered_in))
         sent = _by_round(rounds, sent_in, sender, senders)
         delivered = _by_round(rounds, delivered_in, receiver, receivers)
         real, loops = sent, csr_array(sent.shape)
@@ -127,6 +127,11 @@ def _in_step(*streams: Iterator[_Rows]) -> Iterator[list[_Rows]]:
         if any(cuts) or not latest:
             yield [(r[:n], t[:n], u[:n]) for (r, t, u), n in zip(held, cuts, strict=True)]
             held = [(r[n:], t[n:], u[n:]) for (r, t, u), n in zip(held, cuts, strict=True)]
+
+
+def merged(*runs: Ints) -> Ints:
+    """Join sorted runs of rounds, without repeats, several times faster than `union1d`."""
+    return _distinct(np.sort(np.concatenate(runs), kind="stable"))
 
 
 def _distinct(ordered: Ints) -> Ints:

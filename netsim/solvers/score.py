@@ -12,6 +12,12 @@ from netsim.errors import InputError
 if TYPE_CHECKING:
     from netsim.solvers.estimate import Estimate
 
+_TRUTHS = {
+    "configured": "the configured profiles",
+    "realised": "the shares realised over the whole run",
+    "mixed": "the configured profiles, or realised shares where a sender has none",
+}
+
 
 class Truth(Protocol):
     """The part of a `Run` that a score reads."""
@@ -51,21 +57,46 @@ class Score:
     blind_misclassified: float
     by_sender: pd.DataFrame = field(repr=False, compare=False)
 
+    @property
+    def title(self) -> str:
+        """Say which truth the estimate was held against."""
+        return f"Against {_TRUTHS[self.truth]}"
+
+    def table(self) -> pd.DataFrame:
+        """Give the three errors as rows, with the columns `attack` and `blind guess`."""
+        rows = {
+            "Squared error per probability": (self.mse, self.blind_mse),
+            "The same, weighed by messages": (self.weighted_mse, self.blind_weighted_mse),
+            "Share of pairs misclassified": (self.misclassified, self.blind_misclassified),
+        }
+        return pd.DataFrame.from_dict(rows, "index", columns=["attack", "blind guess"])
+
     def as_dict(self) -> dict[str, Any]:
         """Give every figure, without the table."""
         return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
 
+    def __str__(self) -> str:
+        return f"{self.title}:\n{self.table().to_string(float_format='{:.3g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.title}:</p>{self.table().to_html(float_format='{:.3g}'.format)}"
+
 
 def true_shares(run: Truth) -> pd.DataFrame:
     """List the related pairs: `sender`, `receiver`, `share`, and whether that was `configured`."""
-    names = {"sender": str, "receiver": str}
-    rates = run.rates.astype(names).rename(columns={"rate": "share"}).query("share > 0")
-    counts = run.pair_counts.astype(names).rename(columns={"count": "share"}).query("share > 0")
-    counts = counts[~counts["sender"].isin(rates["sender"])]
-    pairs = pd.concat([rates.assign(configured=True), counts.assign(configured=False)])
-    pairs = pairs.groupby(["sender", "receiver", "configured"], as_index=False)[["share"]].sum()
-    shares = pairs["share"] / pairs.groupby("sender")["share"].transform("sum")
-    return pairs.assign(share=shares.astype(float))
+    tables = run.rates, run.pair_counts
+    sender, receiver = (
+        pd.concat([table[side].astype("str") for table in tables]).array
+        for side in ("sender", "receiver")
+    )
+    weight = np.concatenate([tables[0]["rate"], tables[1]["count"]], dtype=float)
+    configured = np.arange(len(weight)) < len(tables[0])
+    owner, _ = sender.factorize()
+    has_rates = np.bincount(owner, weight * configured) > 0
+    kept = (weight > 0) & (configured == has_rates[owner])
+    shares = weight[kept] / np.bincount(owner, weight * kept)[owner[kept]]
+    columns = {"sender": sender[kept], "receiver": receiver[kept], "configured": configured[kept]}
+    return pd.DataFrame(columns | {"share": shares})
 
 
 def score(estimate: "Estimate", run: Truth) -> Score:
@@ -73,7 +104,7 @@ def score(estimate: "Estimate", run: Truth) -> Score:
     truth = true_shares(run)
     if truth.empty:
         raise InputError("the run has no real messages, so there is no truth to score against")
-    owner, senders = pd.factorize(truth["sender"])
+    owner, senders = pd.factorize(truth["sender"], sort=True)
     seen_senders, seen_receivers = estimate.profiles.axes
     row = seen_senders.get_indexer(senders)
     column = seen_receivers.get_indexer(pd.Index(truth["receiver"]))
@@ -91,18 +122,19 @@ def score(estimate: "Estimate", run: Truth) -> Score:
     squares = np.append(np.einsum("ij,ij->i", profiles, profiles), 0)
     error = np.where(row >= 0, squared_errors(guessed, squares[row]), blind_error)
 
-    sent = run.pair_counts.astype({"sender": str}).groupby("sender")["count"].sum()
-    messages = sent.reindex(senders, fill_value=0).to_numpy()
+    counts = run.pair_counts
+    writer = senders.get_indexer(pd.Index(counts["sender"]))
+    messages = np.bincount(writer, counts["count"], len(senders)).astype(np.int64)
     weights = messages if messages.any() else None
-    receivers = len(seen_receivers.union(pd.Index(truth["receiver"].unique())))
-    pairs = len(seen_senders.union(senders)) * receivers
+    receivers = len(seen_receivers) + truth["receiver"][column < 0].nunique()
+    pairs = (len(seen_senders) + int((row < 0).sum())) * receivers
     linked = estimate.linked.to_numpy()
     configured = truth["configured"]
     return Score(
         truth="configured" if configured.all() else "mixed" if configured.any() else "realised",
         senders=len(senders),
         receivers=receivers,
-        unsure=int(((row < 0) | senders.isin(estimate.unsure)).sum()),
+        unsure=int(((row < 0) | (estimate.unsure.get_indexer(senders) >= 0)).sum()),
         mse=float(error.mean() / receivers),
         blind_mse=float(blind_error.mean() / receivers),
         weighted_mse=float(np.average(error, weights=weights) / receivers),

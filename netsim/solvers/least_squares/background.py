@@ -23,7 +23,7 @@ class Background:
 
     Unseen traffic comes at a steady rate, so seconds stand for it; they are zero if there is none.
     Where rounds end on a count, it also `enters` the pool unevenly. `marks` are the rounds at which
-    a column may change. In a partial view, `batch` is what leaves at every firing, if that is known.
+    a column may change. In a partial view, `batch` is what leaves at every firing, if known.
     """
 
     def __init__(self, observed: Observed, clock: Clock, cover: CoverTable) -> None:

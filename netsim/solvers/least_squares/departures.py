@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, vstack
 
 from netsim.arrays import Floats, Ints
 from netsim.solvers.clocks import Clock
+from netsim.solvers.rounds import merged
 from netsim.trace.system import Flushes, Rounds
 
 NEGLIGIBLE = 1e-18
@@ -61,7 +62,7 @@ def departures(
         if recent is not None and len(recent[0]):
             sources = np.r_[recent[0], sources]
             entered = csr_array(vstack([recent[1], entered], format="csr"))
-        anchors = np.union1d(piece.rounds, np.r_[cursor, marks[(marks > cursor) & (marks < stop)]])
+        anchors = merged(np.array([cursor]), piece.rounds, marks[(marks > cursor) & (marks < stop)])
         most_rows = int(np.clip(CELLS_AT_ONCE // width, 2048, 32_768))
         for rounds, spans in _grids(anchors, stop, len(taps), most_rows):
             added = _spread(taps, sources, entered, rounds) + _first_row(pool, len(rounds))

@@ -24,7 +24,8 @@ class Equations:
 
     `squares` is each receiver's sum of squared deliveries after the same corrections. The rest is
     uncorrected: `received` counts each receiver's deliveries, `mass` and `energy` sum each
-    sender's expected departures and their squares, and `overlap` sums departures times deliveries.
+    sender's expected departures and their squares, and `overlap` and `noise` sum each of those two
+    times the deliveries.
     """
 
     gram: Floats
@@ -34,6 +35,7 @@ class Equations:
     mass: Floats
     energy: Floats
     overlap: Floats
+    noise: Floats
     busy_rounds: float
     rounds: int
     forgetting: float
@@ -118,6 +120,7 @@ def equations(
         mass=sums.gram[:senders, width + ONES],
         energy=sums.gram.diagonal()[:senders],
         overlap=sums.cross.T[:senders],
+        noise=sums.noise.T[:senders],
         busy_rounds=sums.busy_rounds,
         rounds=max(clock.stop - clock.first, 0),
         forgetting=forgetting,

@@ -64,7 +64,8 @@ class Fit:
             rows = slice(at, at + ROWS_AT_ONCE)
             counts, unit = company[rows], step[rows, None]
             one_more = 1 / (unit * mass[rows, None])  # a count of 0 is no proof
-            errors[rows] = unit * np.sqrt(counts * dispersion + one_more)
+            noise = equations.noise[rows] * (mass / energy**2)[rows, None] / unit
+            errors[rows] = unit * np.sqrt(noise * dispersion + one_more)
             others = (counts.sum(axis=1, keepdims=True) - 1 / unit).clip(0)
             by_chance = np.maximum(counts - shares[rows].clip(0, 1) / unit, others * popularity)
             evidence[rows] = _poisson_z(shares[rows] / unit, by_chance * dispersion.clip(1))

@@ -11,16 +11,18 @@ DENSE = 0.08
 
 
 class Sums:
-    """`gram` is D'WD, `cross` is Y'WD and `squares` is the diagonal of Y'WY, whose rows sum to `totals`.
+    """`gram` is D'WD, `cross` is Y'WD and `squares` is the diagonal of Y'WY.
 
     Y holds the deliveries, a row per round. D holds the `width` columns of expected departures,
     then `extra` columns of background. W weighs a round by `forgetting` to the power of its age.
+    `totals` are the row sums of Y'WY, and `noise` is Y'W times the squares of the departures.
     """
 
     def __init__(self, width: int, extra: int, receivers: int, forgetting: float) -> None:
         self._width, self._forgetting = width, forgetting
         self.gram = np.zeros((width + extra, width + extra))
         self.cross = np.zeros((receivers, width + extra))
+        self.noise = np.zeros((receivers, width))
         self.squares, self.totals = np.zeros((2, receivers))
         self.busy_rounds = 0.0
 
@@ -30,10 +32,8 @@ class Sums:
         ages = np.cumsum(spans[::-1])[::-1] - spans
         if forgetting < 1:
             fading = forgetting ** spans.sum()
-            self.gram *= fading
-            self.cross *= fading
-            self.squares *= fading
-            self.totals *= fading
+            for total in self.gram, self.cross, self.noise, self.squares, self.totals:
+                total *= fading
             self.busy_rounds *= fading
 
         def over_span(decay: float) -> Floats:
@@ -50,6 +50,8 @@ class Sums:
         _add(self.gram, extras, extras, background.T @ (over_span(1)[:, None] * background))
         leaving = _inner(_scaled(delivered, first * block.leave), block.held)
         _add(self.cross, receivers, columns, leaving)
+        noise = _inner(_scaled(delivered, first * block.leave**2), block.held**2)
+        _add(self.noise, receivers, columns, noise)
         _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
         squares = _scaled(delivered, first).data * delivered.data
         self.squares[receivers] += np.bincount(delivered.indices, squares, len(receivers))

@@ -1,0 +1,74 @@
+"""`netsim observe`: turn a real system's two logs into an observation."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netsim.cli.output import Json, Overrides, Plugins, print_json, print_table, read_overrides
+from netsim.errors import InputError
+
+
+def observe(
+    sends: Annotated[Path, typer.Argument(help="A table of who sent, and when.")],
+    deliveries: Annotated[Path, typer.Argument(help="A table of who received, and when.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to save the observation.")],
+    system: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.toml",
+            help="The [mix], [network], [dummies] and [observer] tables, as in a scenario.",
+        ),
+    ] = None,
+    overrides: Overrides = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="The columns in order, as in time,user, if unclear."),
+    ] = None,
+    dayfirst: Annotated[
+        bool | None,
+        typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2024, if unclear."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the observation that DIR holds.")
+    ] = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Save your own logs of sends and deliveries as an observation to attack."""
+    import netsim
+    from netsim.experiments.scenario.public_part import read_public_part
+    from netsim.trace import folders
+
+    if not system and not overrides:
+        raise InputError(
+            "describe the mix, with --system FILE.toml or with --set mix.kind=timed --set "
+            "mix.period=60"
+        )
+    netsim.load_plugins(plugins)
+    public = read_public_part(system, read_overrides(overrides))
+    folders.check_free(out, folders.OBSERVATION, overwrite)
+    for log in sends, deliveries:
+        if log.resolve() in [out.resolve() / name for name in folders.OBSERVATION.made]:
+            raise InputError(f"{log} would be replaced; choose another folder for --out")
+    names = [name.strip() for name in columns.split(",")] if columns else None
+    observed = netsim.observe(sends, deliveries, columns=names, dayfirst=dayfirst, **public)
+    observed.save(out, overwrite=overwrite)
+    facts = {
+        "sends": observed.sent.count,
+        "senders": len(observed.sent.names),
+        "deliveries": observed.delivered.count,
+        "receivers": len(observed.delivered.names),
+        "seconds": observed.end - observed.start,
+        **observed.system.description,
+    }
+    if as_json:
+        print_json({"out": out, **facts})
+        return
+    left_out = facts.pop("left_out")
+    facts["earliest row is now at"] = f"{facts.pop('shift'):.6g} s"
+    print_table(["", ""], facts.items())
+    if left_out:
+        print(f"Left out {left_out:,} rows from times that only one log covers. Is it one clock?")
+    print(f"Saved to {out}. Next: netsim attack {shlex.quote(str(out))}")
