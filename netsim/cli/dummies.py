@@ -10,12 +10,14 @@ from netsim.cli.output import (
     Json,
     Overrides,
     Plugins,
+    check_targets,
     print_json,
     print_table,
     progress_bar,
     read_overrides,
 )
 from netsim.errors import InputError, unknown
+from netsim.wording import duration
 
 if TYPE_CHECKING:
     from netsim.experiments.dummy_design.check import Check
@@ -32,7 +34,6 @@ _MEASURES = {
     "weakest": "Error, weakest pairs",
     "misclassified": "Pairs misclassified",
 }
-_UNITS = {"years": 31_557_600, "days": 86_400, "h": 3600, "min": 60}
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -95,7 +96,7 @@ def dummies(
     if method not in method_names():
         raise InputError(unknown("method", method, method_names()))
     settings, inputs = _source(file, sends, deliveries, read_overrides(overrides))
-    _check_targets([out, exposure], [file, weights, *inputs, *(plugins or ())])
+    check_targets([out, exposure], [file, weights, *inputs, *(plugins or ())])
     with progress_bar("Pilot run") as progress:
         design = netsim.design_dummies(
             budget=budget,
@@ -153,14 +154,6 @@ def _source(
     return {"source": scenario}, inputs
 
 
-def _check_targets(targets: list[Path | None], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for target in filter(None, targets):
-        if target.is_dir() or target.resolve() in taken:
-            raise InputError(f"{target} is a folder, an input or another output; name another file")
-        taken.add(target.resolve())
-
-
 def _facts(design: "DummyDesign", sigmas: float) -> dict[str, Any]:
     from netsim.public import describe
 
@@ -173,7 +166,7 @@ def _facts(design: "DummyDesign", sigmas: float) -> dict[str, Any]:
         "real_rate": traffic.total,
         "senders": len(traffic.senders),
         "receivers": len(traffic.receivers),
-        "mix": describe(design.mix),
+        "mix": describe(design.mix) if design.mix else "as the network says",
         "period": getattr(design.mix, "period", None),
         "alpha": getattr(design.mix, "alpha", None),
         "observe": design.observe,
@@ -195,11 +188,11 @@ def _print_design(facts: dict[str, Any], is_chosen: bool) -> None:
     print_table(["", ""], rows, f"The {facts['goal']} plan")
     columns = facts["predicted"].values()
     table = [
-        (label, *(_time(column[key]) if "exposed" in key else column[key] for column in columns))
+        (label, *(duration(column[key]) if "exposed" in key else column[key] for column in columns))
         for key, label in _FIGURES.items()
         if key in facts["predicted"]["with"]
     ]
-    title = f"Predicted for least squares, watching for {_time(facts['observe'])}"
+    title = f"Predicted for least squares, watching for {duration(facts['observe'])}"
     print_table(["", "no dummies", "this plan", "uniform plan"], table, title)
     broken = [(each["name"], each["finding"]) for each in facts["conditions"] if not each["holds"]]
     if broken:
@@ -217,7 +210,7 @@ def _print_check(check: "Check", design: "DummyDesign", is_stand_in: bool) -> No
             check.table.loc[[measure]].droplevel(0).itertuples()
         )
     ]
-    title = f"Simulated for {_time(check.duration)}"
+    title = f"Simulated for {duration(check.duration)}"
     print_table(["", "attacker", "no dummies", "this plan", "gain"], rows, title)
     errors = check.table["with"]["weighted"]
     if (formula := errors["formula"]) > 0:
@@ -229,8 +222,3 @@ def _print_check(check: "Check", design: "DummyDesign", is_stand_in: bool) -> No
         print(f"The latency that was limited came to {check.latency:.4g} s.")
     if is_stand_in:
         print("The logs do not say who wrote to whom, so the simulated contacts are made up.")
-
-
-def _time(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "s")
-    return f"{seconds / _UNITS.get(unit, 1):.3g} {unit}"

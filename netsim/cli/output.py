@@ -42,6 +42,17 @@ def read_overrides(overrides: Sequence[str] | None) -> dict[str, Any]:
     return values
 
 
+def check_targets(targets: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse to write over a folder, an input or another output."""
+    taken = [path.resolve() for path in inputs if path]
+    for target in filter(None, targets):
+        if target.is_dir():
+            raise InputError(f"{target} is a folder; name a file to write")
+        if target.resolve() in taken:
+            raise InputError(f"{target} is an input or another output; write somewhere else")
+        taken.append(target.resolve())
+
+
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one object. What JSON cannot say, such as NaN, becomes null."""
     print(json.dumps(_plain(result), allow_nan=False))

@@ -60,6 +60,12 @@ def test_habits_are_noticed_without_running_all_the_traffic(habit, broken):
     assert [each.name for each in design.conditions if not each.holds] == [broken]
 
 
+def test_what_the_formula_leaves_out_is_named():
+    design = netsim.design_dummies(scenario(observer={"miss": 0.1}, network={"loss": 0.1}), 400)
+    findings = [each.finding for each in design.conditions if not each.holds]
+    assert findings == ["the formula leaves out what the observer misses; lost messages"]
+
+
 def test_a_target_error_is_reached_at_the_time_asked():
     design = netsim.design_dummies(scenario(), error=0.001, observe="2 hours")
     assert design.summary().loc["least_error", "with"] == pytest.approx(0.001)
@@ -151,6 +157,12 @@ def test_a_saved_plan_gives_the_run_that_its_request_gives(tmp_path, asked):
 def test_a_bad_table_is_refused_on_loading(dummies, message):
     with pytest.raises(InputError, match=message):
         scenario(dummies=dummies)
+
+
+def test_a_plan_for_other_users_is_refused(tmp_path):
+    (tmp_path / "plan.csv").write_text("side,user,rate\nsender,7,1\n")
+    with pytest.raises(InputError, match="names none of this scenario's users"):
+        scenario(dummies={"plan": tmp_path / "plan.csv"}).run()
 
 
 def test_an_operators_logs_give_the_plan_that_the_truth_gives():

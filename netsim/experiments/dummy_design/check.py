@@ -104,8 +104,10 @@ def _measure(
     predicted = np.outer(formula.sender_terms * formula.scale, formula.receiver_terms)
     rows = {"formula": [*means(predicted), math.nan]}
     blind = strongest.blind.reindex(truth.columns, fill_value=0)
-    # The formula describes the raw solution, however little the data says of a sender.
-    plain = attack(run.observed, "least-squares", max_error=math.inf)
+    # The formula describes the raw solution, however little the data says of a sender. With secret
+    # rates there is none: each profile is divided by its own sum, which may be near 0.
+    raw: dict[str, Any] = {} if run.observed.system.hidden_cover else {"max_error": math.inf}
+    plain = attack(run.observed, "least-squares", **raw)
     for name, estimate in {"least-squares": plain, "strongest": strongest}.items():
         guess = estimate.profiles.reindex(columns=truth.columns, fill_value=0).reindex(truth.index)
         misses = np.where(guess.isna(), blind, guess) - truth.to_numpy()

@@ -74,8 +74,12 @@ class DummyDesign:
     @property
     def conditions(self) -> list[Condition]:
         """The formula's assumptions, each with whether this traffic and mix meet it."""
-        sends = self._workload.sends()
-        return check_conditions(self.traffic, self.delay, self.observe, self.plan, sends)
+        sends, extras = self._workload.sends(), self._workload.extras
+        finding = f"the formula leaves out {'; '.join(extras) or 'nothing that is set'}"
+        return [
+            *check_conditions(self.traffic, self.delay, self.observe, self.plan, sends),
+            Condition("the paper's model", not extras, finding),
+        ]
 
     def predict(self, plan: Plan | None, *, equation: Literal[6, 10] = 6) -> Prediction:
         """Predict the attacker's error with the dummies of any plan, or with none."""

@@ -29,9 +29,9 @@ class Counted:
     run: Run
     duration: float
 
-    def pieces(self, start: float, end: float) -> Iterator[pd.DataFrame]:
+    def pieces(self, start: float, end: float, ordered: bool = True) -> Iterator[pd.DataFrame]:
         """Give the real messages: `time`, `sender` and `receiver`."""
-        for piece in self.run.truth.messages():
+        for piece in self.run.truth.messages(ordered):
             wanted = (piece["kind"] == "real") & piece["sent"].between(start, end, "left")
             if wanted.any():
                 rows = piece.loc[wanted, ["sent", "sender", "receiver"]]
@@ -39,10 +39,12 @@ class Counted:
 
     def traffic(self, start: float, end: float) -> Traffic:
         """Give the mean rates, except for senders whose rates are all configured."""
-        length, tables = length_of(self, start, end), [self.run.rates]
-        for piece in self.pieces(start, end):
+        length, tables, counts = length_of(self, start, end), [self.run.rates], []
+        for piece in self.pieces(start, end, ordered=False):
             counted = piece[~piece["sender"].isin(self.run.rates["sender"])]
-            rates = counted.groupby(["sender", "receiver"], observed=True).size() / length
+            counts.append(counted.groupby(["sender", "receiver"], observed=True).size())
+        if counts:  # added up as whole numbers, so that the size of the pieces decides nothing
+            rates = pd.concat(counts).groupby(["sender", "receiver"], observed=True).sum() / length
             tables.append(rates.reset_index(name="rate"))
         return _traffic(pd.concat(tables), f"from {start:g} s to {start + length:g} s")
 
@@ -111,7 +113,7 @@ def pilot_of(
     """Find the traffic of a new simulation, running it only if need be, at most `until` then."""
     if duration is None:
         run = sim.run(progress=progress)
-        pieces = Counted(run, run.until).pieces(0, math.inf)
+        pieces = Counted(run, run.until).pieces(0, math.inf, ordered=False)
         return Counted(run, just_after(max(piece["time"].max() for piece in pieces)))
     every = sim.behaviours
     stated = [(name, b) for name, b in every if isinstance(b, Behaviour) and b.rates is not None]

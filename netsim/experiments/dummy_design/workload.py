@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from netsim.agents.cover import Dummies
+from netsim.agents.cover import ConstantRate, Dummies
 from netsim.agents.mix_rules import Mix
 from netsim.agents.replay import Replay
 from netsim.arrays import Floats
@@ -33,7 +33,7 @@ class Workload:
     """`traffic` over `duration` seconds, of which the observer has `watched` so many.
 
     `sends` and `load` are samples of it, as a `Pilot` gives them, and `simulation(mix, dummies)`
-    sets it up again.
+    sets it up again. `extras` names what a scenario has that the error formula knows nothing of.
     """
 
     traffic: Traffic
@@ -42,6 +42,7 @@ class Workload:
     sends: Callable[[], pd.DataFrame]
     load: Floats
     simulation: SetUp
+    extras: tuple[str, ...] = ()
 
     @classmethod
     def of_scenario(
@@ -54,7 +55,7 @@ class Workload:
             changed.mix = mix
             return changed.simulation(dummies=dummies)
 
-        pilot = pilot_of(scenario.simulation(), scenario.duration, end, progress)
+        pilot = pilot_of(bare := scenario.simulation(), scenario.duration, end, progress)
         simulation: SetUp = afresh
         if start and isinstance(pilot, Counted):
             log = partial(_log, pilot, start, end)
@@ -62,7 +63,7 @@ class Workload:
             simulation = _replayer(log, scenario.network, scenario.seed, always)
         found = cls._of_pilot(pilot, start, end, simulation)
         opens, closes = scenario.observer.window(start + found.duration)
-        return replace(found, watched=closes - max(opens, start))
+        return replace(found, watched=closes - max(opens, start), extras=_extras(scenario, bare))
 
     @classmethod
     def of_run(cls, run: Run, start: float, end: float, network: Network) -> Self:
@@ -93,6 +94,18 @@ class Workload:
         traffic, length = pilot.traffic(start, end), length_of(pilot, start, end)
         sends = partial(pilot.sends, start, end)
         return cls(traffic, length, length, sends, pilot.load(start, end), simulation)
+
+
+def _extras(scenario: Scenario, sim: Simulation) -> tuple[str, ...]:
+    observer, ways = scenario.observer, scenario.network.layout().all_ways()
+    found = {
+        "what the observer misses": observer.users is not None or observer.miss,
+        "the observer's clock errors": observer.jitter or observer.resolution,
+        "that dummy rates are secret": not observer.knows_dummies,
+        "lost messages": scenario.network.outages or any(way.link.loss for way in ways),
+        "constant-rate cover": any(isinstance(each, ConstantRate) for _, each in sim.behaviours),
+    }
+    return tuple(extra for extra, is_there in found.items() if is_there)
 
 
 def _log(pilot: Counted, start: float, end: float) -> pd.DataFrame:

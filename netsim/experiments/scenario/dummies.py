@@ -14,7 +14,7 @@ from netsim.experiments.dummy_design.pilot import pilot_of
 from netsim.experiments.dummy_design.request import Request
 from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
 from netsim.settings import Seconds, Settings
-from netsim.solvers.dummies import read_plan
+from netsim.solvers.dummies import Plan, read_plan
 
 if TYPE_CHECKING:
     from netsim.experiments.scenario.scenario import Scenario
@@ -52,13 +52,14 @@ class DummySchedule:
 
     def resolve(self, scenario: "Scenario", seed: int) -> list[Dummies]:
         """Give the rates for a run with this seed, on which made-up contacts depend."""
-        pilot = cache(lambda: pilot_of(scenario.simulation(seed), scenario.duration))
+        bare = cache(lambda: scenario.simulation(seed))
+        pilot = cache(lambda: pilot_of(bare(), scenario.duration))
 
         def filled(entry: _Entry, end: float) -> Dummies:
             if entry.source is None:
                 return entry.dummies
             if isinstance(entry.source, Path):
-                plan = read_plan(entry.source)
+                plan = _saved_plan(entry.source, bare().users)
             else:
                 stretch = entry.rates_from or (entry.dummies.start, end)
                 opens, closes = scenario.observer.window(pilot().duration)
@@ -75,6 +76,18 @@ class DummySchedule:
                 with under(entry.key):
                     schedule.append(filled(entry, end))
         return schedule
+
+
+def _saved_plan(path: Path, users: list[str]) -> Plan:
+    """Read a plan. Some of its users may have left since, but not all."""
+    plan = read_plan(path)
+    named = plan.frame()["user"]
+    if len(named) and not named.isin(users).any():
+        raise InputError(
+            f"plan: {path} names none of this scenario's users, but {named[0]!r} and the like; "
+            "make a plan for this traffic with `netsim dummies`"
+        )
+    return plan
 
 
 def _read(given: Any, key: str, files: Files) -> _Entry:
