@@ -62,6 +62,9 @@ from .solvers.methods import attack as attack
 from .solvers.methods import attack_method as attack_method
 from .solvers.score import Score as Score
 from .solvers.sharing.model import SharingModel as SharingModel
+from .trace.logs import read_log as read_log
+from .trace.logs import read_rates as read_rates
+from .trace.logs import read_sightings as read_sightings
 from .trace.observed import Observed as Observed
 from .trace.observed import load_observed as load_observed
 from .trace.run import Run as Run
