@@ -3,16 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from netsim.errors import InputError
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.methods import Progress, attack, attack_method, objection
+from netsim.solvers.methods import Progress, attack, attack_method, checked_options, objection
 from netsim.trace.observed import Observed
-
-MAX_BAYES_MESSAGES = 20_000_000  # past this a prior has little to add to the data
-MAX_CONSTRAINED_PAIRS = 1_000_000
 
 _SOLVERS = {
     "matching": "it matches single sends with deliveries",
-    "normal": "counts this large are solved in one pass, as normal",
+    "normal": "here it treats the rounds' counts as normal, and reads them in one pass",
 }
 
 
@@ -20,28 +18,27 @@ _SOLVERS = {
 def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
     """Run the strongest method in reach. `method` and `why` of the result say which, and why.
 
+    That is `bayes`, or least squares for an observation too large for it. `options` go to it.
+
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
-    >>> _ = sim.add_traffic(netsim.Population(users=20, rate=5, contacts=3))
+    >>> sim.add_traffic(netsim.Population(users=20, rate=5, contacts=3))
     >>> netsim.attack(sim.run(until=500).observed).method
     'bayes'
     """
-    method, why = choose(observed)
-    if method != "bayes":
-        options.pop("seed", None)  # least squares draws nothing
-    estimate = attack(observed, method, progress=progress, **options)
-    if solver := estimate.diagnostics.get("solver"):
-        why += f"; {_SOLVERS[solver]}"
-    return replace(estimate, why=why)
-
-
-def choose(observed: Observed) -> tuple[str, str]:
-    """Give the method that `auto` would run, and the reason."""
-    messages = observed.sent.count
     pairs = len(observed.sent.names) * len(observed.delivered.names)
-    size = f"{messages:,} messages and {pairs:,} pairs"
-    if messages <= MAX_BAYES_MESSAGES and not objection(observed, "bayes"):
-        return "bayes", f"bayes makes the fewest errors, and {size} are within its reach"
-    if pairs <= MAX_CONSTRAINED_PAIRS:
-        return "constrained-least-squares", f"{size} call for one streaming pass of least squares"
-    return "least-squares", f"{size} call for one streaming pass, with no iterations after it"
+    size = f"{observed.sent.count:,} messages and {pairs:,} pairs"
+    if reason := objection(observed, "bayes"):
+        why = f"least squares was chosen, since {size} are too many for bayes: {reason}"
+        options.pop("seed", None)  # it draws nothing
+        try:
+            checked_options("least-squares", options)
+        except InputError as error:
+            raise InputError(f"{why}; {error}") from None
+        return replace(attack(observed, "least-squares", progress=progress, **options), why=why)
+    estimate = attack(observed, "bayes", progress=progress, **options)
+    why = f"bayes was chosen, since it makes the fewest errors and can take {size}"
+    why += f"; {_SOLVERS[estimate.diagnostics['solver']]}"
+    if not estimate.diagnostics["converged"]:
+        why += "; it has not converged, so its probabilities are rough"
+    return replace(estimate, why=why)

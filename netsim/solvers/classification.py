@@ -47,19 +47,23 @@ def undirected(estimate: Estimate) -> Estimate:
     """Ask whether either user writes to the other, and give both directions that answer.
 
     Chances combine as 1 - (1 - p)(1 - q), and are then the evidence. Other evidence adds up, as
-    the logarithms of the contingency attack do. Profiles keep their direction.
+    the logarithms of the contingency attack do. A pair is linked if either direction was.
+    Profiles keep their direction.
     """
+    if not estimate.diagnostics.get("directed", True):
+        return estimate
 
     def reverse(table: pd.DataFrame) -> pd.DataFrame:
         values = table.T.reindex(index=table.index, columns=table.columns, fill_value=0.0)
-        return values * (table.index.to_numpy()[:, None] != table.columns.to_numpy())
+        oneself = table.columns.get_indexer(table.index)[:, None] == np.arange(table.shape[1])
+        return values.mask(oneself, 0.0)
 
+    linked = estimate.linked | (reverse(estimate.linked.astype(float)) > 0)
+    both = replace(estimate, linked=linked, diagnostics=estimate.diagnostics | {"directed": False})
     if estimate.related is None:
-        linked = estimate.linked | (reverse(estimate.linked.astype(float)) > 0)
-        evidence = estimate.evidence + reverse(estimate.evidence)
-        return replace(estimate, evidence=evidence, linked=linked)
+        return replace(both, evidence=estimate.evidence + reverse(estimate.evidence))
     related = 1 - (1 - estimate.related) * (1 - reverse(estimate.related))
-    return replace(estimate, evidence=related, related=related, linked=related > 0.5)
+    return replace(both, evidence=related, related=related)
 
 
 @dataclass(frozen=True)

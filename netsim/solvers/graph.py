@@ -20,8 +20,8 @@ def to_networkx(estimate: Estimate, *, directed: bool = True) -> "nx.Graph[str]"
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
-    >>> _ = sim.add_user("ann", netsim.Poisson({"cy": 1}))
-    >>> _ = sim.add_user("bob", netsim.Poisson({"di": 1}))
+    >>> sim.add_user("ann", netsim.Poisson({"cy": 1}))
+    >>> sim.add_user("bob", netsim.Poisson({"di": 1}))
     >>> sorted(to_networkx(netsim.attack(sim.run(until=500).observed)).edges)
     [('ann', 'cy'), ('bob', 'di')]
     """

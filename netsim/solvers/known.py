@@ -1,31 +1,54 @@
 """Pairs that the attacker knows beforehand to be related, or to be impossible."""
 
-from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
+from pydantic import PlainValidator
 
 from netsim.arrays import Ints
 from netsim.errors import InputError, unknown
 from netsim.trace.observed import Observed
 
-Pairs = list[tuple[str, str]]
+
+def _listed(given: Any) -> list[tuple[str, str]]:
+    """Take (sender, receiver) pairs, or a file or DataFrame with those columns."""
+    if given is None:
+        return []
+    if isinstance(given, str | Path | pd.DataFrame):
+        from netsim.trace.tables import read_table
+
+        table = read_table(given, {"sender": ["from", "source"], "receiver": ["to", "target"]})
+        return list(zip(table["sender"].names(), table["receiver"].names(), strict=True))
+    try:
+        pairs = [(pair,) if isinstance(pair, str) else tuple(pair) for pair in given]
+        return [(str(sender), str(receiver)) for sender, receiver in pairs]
+    except (TypeError, ValueError):
+        raise InputError(
+            'should be pairs, as in [["ann", "bo"]], or a CSV file of sender and receiver'
+        ) from None
 
 
-def known_table(observed: Observed, related: Pairs | None, impossible: Pairs | None) -> Ints:
+Pairs = Annotated[Any, PlainValidator(_listed)]
+
+
+def known_table(observed: Observed, related: Pairs, impossible: Pairs) -> Ints:
     """Give senders by receivers: 1 where related, -1 where impossible, and otherwise 0."""
     senders, receivers = observed.sent.names, observed.delivered.names
+    everyone = senders.union(receivers)
     table = np.zeros((len(senders), len(receivers)), np.int8)
     for option, pairs, mark in (("related", related, 1), ("impossible", impossible, -1)):
         if not pairs:
             continue
-        sides: list[Sequence[str]] = list(zip(*pairs, strict=True))
-        rows, columns = senders.get_indexer(sides[0]), receivers.get_indexer(sides[1])
-        for side, names, given, places in zip(
-            ("sender", "receiver"), (senders, receivers), sides, (rows, columns), strict=True
-        ):
-            if places.min() < 0:
-                raise InputError(f"{option}: {unknown(side, given[places.argmin()], names)}")
-        if (clash := table[rows, columns] == -mark).any():
-            raise InputError(f"{pairs[clash.argmax()]} is listed as both related and impossible")
+        names = pd.DataFrame(pairs)
+        for name in names.stack()[lambda listed: ~listed.isin(everyone)]:
+            raise InputError(f"{option}: {unknown('user', name, everyone)}")
+        rows, columns = senders.get_indexer(names[0]), receivers.get_indexer(names[1])
+        # Someone who was seen only to receive has no row, and likewise no column.
+        rows, columns = (side[(rows >= 0) & (columns >= 0)] for side in (rows, columns))
+        for clash in np.flatnonzero(table[rows, columns] == -mark):
+            pair = senders[rows[clash]], receivers[columns[clash]]
+            raise InputError(f"{pair} is listed as both related and impossible")
         table[rows, columns] = mark
     return table

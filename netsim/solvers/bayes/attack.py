@@ -10,21 +10,24 @@ from netsim.errors import InputError
 from netsim.solvers.bayes.messages import TRIES, Messages, messages_of
 from netsim.solvers.bayes.normal import normal_posterior
 from netsim.solvers.bayes.posterior import Posterior
+from netsim.solvers.classification import link_by_cost, undirected
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import Pairs, known_table
 from netsim.solvers.methods import Progress, attack_method
 from netsim.trace.observed import Observed
 
+Cost = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
 MAX_MATCHED = 1_200_000  # messages on either side; past it only the normal solver is in reach
 MAX_NORMAL_PAIRS = 4_000_000
 MOVES = 300_000_000  # for each chain by default: about 20 s
-FEWEST_SWEEPS, MOST_SWEEPS = 40, 400
+SPARE_MOVES = 50_000_000  # up to which chains that disagree run on
+FEWEST_SWEEPS, USUAL_SWEEPS, MOST_SWEEPS = 40, 400, 1000
 
 # Steady traffic is as good as normal once each pair meets by chance this often. Its chains mix
 # slowly in a crowd, and then the normal solver is both better and faster.
 CHANCE_MEETINGS = 100
 CROWD = 30
-CLUMPED = 1.3
 
 
 def too_large(observed: Observed) -> str | None:
@@ -40,8 +43,11 @@ def bayes(
     observed: Observed,
     *,
     progress: Progress,
-    related: Pairs | None = None,
-    impossible: Pairs | None = None,
+    related: Pairs = None,
+    impossible: Pairs = None,
+    directed: bool = True,
+    false_link: Cost = 1.0,
+    missed_link: Cost = 1.0,
     solver: Literal["auto", "matching", "normal"] = "auto",
     sweeps: Annotated[int, Field(ge=10)] | None = None,
     chains: Annotated[int, Field(ge=1, le=64)] = 2,
@@ -52,12 +58,16 @@ def bayes(
     The `matching` solver samples which send became which delivery, in proportion to the product
     over messages of P(delay) P(receiver | sender, all other messages). The `normal` solver suits
     crowded rounds of steady traffic, and any number of messages. Both learn how sparse the network
-    is, who is popular and how often contacts are mutual. `related` and `impossible` list
-    (sender, receiver) pairs known beforehand. `diagnostics["converged"]` is the convergence check.
+    is, who is popular and how often contacts are mutual. `diagnostics["converged"]` is the
+    convergence check.
+
+    `related` and `impossible` are (sender, receiver) pairs known beforehand, or tables of them.
+    Unless `directed`, the question is whether either user writes to the other. Pairs are linked
+    where that costs less on average, given the costs of a `false_link` and a `missed_link`.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.ThresholdMix(threshold=5), seed=1)
-    >>> _ = sim.add_traffic(netsim.Population(users=10, rate=1, contacts=2))
+    >>> sim.add_traffic(netsim.Population(users=10, rate=1, contacts=2))
     >>> run = sim.run(until=100)
     >>> netsim.attack(run.observed, "bayes").score(run).misclassified
     0.0
@@ -70,23 +80,24 @@ def bayes(
     if messages:
         from netsim.solvers.bayes.matching import matching_posterior
 
-        hidden = observed.system.hidden_cover or observed.system.partial
-        sweeps = sweeps or max(min(_wanted(messages), _affordable(messages)), FEWEST_SWEEPS)
-        posterior = matching_posterior(messages, known, hidden, sweeps, chains, seed, progress)
+        first = sweeps or max(min(_wanted(messages), _affordable(messages)), FEWEST_SWEEPS)
+        most = sweeps or max(first, min(_affordable(messages, SPARE_MOVES), MOST_SWEEPS))
+        posterior = matching_posterior(messages, known, first, most, chains, seed, progress)
     else:
         posterior = _normal(observed, known, progress)
     low, high = posterior.interval()
-    return Estimate.of(
+    estimate = Estimate.of(
         observed,
         posterior.mean,
         evidence=posterior.evidence,
-        linked=posterior.related > 0.5,
         related=posterior.related,
         low=low,
         high=high,
         unsure=posterior.unsure,
         diagnostics={"solver": "matching" if messages else "normal", **posterior.diagnostics},
     )
+    estimate = estimate if directed else undirected(estimate)
+    return link_by_cost(estimate, false_link=false_link, missed_link=missed_link)
 
 
 def _normal(observed: Observed, known: Ints, progress: Progress) -> Posterior:
@@ -103,17 +114,17 @@ def _size(observed: Observed) -> int:
 
 
 def _wanted(messages: Messages) -> int:
-    return int(min(FEWEST_SWEEPS + 15 * messages.crowd, MOST_SWEEPS))
+    return int(min(FEWEST_SWEEPS + 15 * messages.crowd, USUAL_SWEEPS))
 
 
-def _affordable(messages: Messages) -> int:
+def _affordable(messages: Messages, budget: int = MOVES) -> int:
     moves = np.minimum(messages.candidates.last - messages.candidates.near, TRIES) + 2
-    return MOVES // int(moves.sum() + 1)
+    return budget // int(moves.sum() + 1)
 
 
 def _normal_is_better(messages: Messages) -> bool:
     pairs = messages.shape[0] * messages.shape[1]
     meetings = len(messages.noise) * messages.crowd / pairs
     slow = messages.crowd > CROWD or _affordable(messages) < _wanted(messages) / 2
-    normal = messages.clumping < CLUMPED and meetings > CHANCE_MEETINGS
+    normal = messages.is_steady and meetings > CHANCE_MEETINGS
     return slow and normal and pairs <= MAX_NORMAL_PAIRS

@@ -35,7 +35,7 @@ def sweep(
     deliveries = len(receiver)
 
     def add(s: int, d: int, total: int, recent: int) -> None:
-        if s >= 0:
+        if s >= 0 and not (loop[s] > 0 and as_sender[receiver[d]] == sender[s]):
             i, j = sender[s], receiver[d]
             cells[i, j, COUNT] += total
             cells[i, j, RECENT] += recent
@@ -64,6 +64,8 @@ def sweep(
             liking = liking + oneself if count >= 0 else 1e-60
         if whole or looping:
             matched = target[s] >= 0
+            if loop[s] > 0:
+                matched = matched and as_sender[receiver[target[s]]] != sender[s]
             lately = repeat[i] * max(recent_out[i] - matched, 0) + reply[i] * recent_in[i]
             scale = (each * max(sent[i] - matched, 0) + rest[i] + lately) / real[s]
             liking = loop[s] * scale if looping else liking

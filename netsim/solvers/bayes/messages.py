@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from netsim.arrays import Floats, Ints
-from netsim.solvers.clocks import clock_of
+from netsim.solvers.clocks import clock_of, conserves_messages
 from netsim.solvers.cover import CoverTable
 from netsim.solvers.rounds import Counts, count_rounds
 from netsim.trace.observed import Observed
@@ -24,6 +24,7 @@ from netsim.trace.system import Rounds
 
 UNLIKELY = 1e-12  # stands for 0, so that a message the law cannot explain is merely left out
 TRIES = 10  # other sends that a sweep offers each delivery
+CLUMPED = 1.3
 LONGEST_LAW = 1 << 20
 TICKS_PER_FOLD = 8  # of a pool's clock, which ticks as the chance of still being inside falls by e
 
@@ -62,8 +63,12 @@ class Messages:
 
     `real` and `loop` are a send's chances of being seen to leave as either, given time enough, and
     `in_time` the chance that there was. `exposure` is the share of the observation that a
-    delivery's round covers, and `leave` the factor that `delay` lacks there. `clumping` is how
-    often two sends of a round share their sender, over how often steady traffic would have them.
+    delivery's round covers, and `leave` the factor that `delay` lacks there.
+
+    Traffic `is_steady` if senders meet in a round about as Poisson traffic would have them.
+    `inside_at_start` counts the messages sent before the view began, where that is sure to show.
+    If the model `learns_cover`, `real` and `noise` are not public. In a partial view, `least_sent`
+    counts each sender's real messages, to watched users or not; otherwise it is 0.
     """
 
     candidates: Candidates
@@ -73,7 +78,10 @@ class Messages:
     noise: Floats
     exposure: Floats
     leave: Floats
-    clumping: float
+    is_steady: bool
+    inside_at_start: int
+    learns_cover: bool
+    least_sent: Floats
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -84,6 +92,16 @@ class Messages:
         """The mean number of sends among which a delivery's own usually hides."""
         sizes = self.candidates.last - self.candidates.near
         return float(sizes.sum() / max(len(sizes), 1))
+
+    def pairs(self, source: Ints) -> tuple[Ints, Ints]:
+        """Give the sender and receiver of each match, but for loops, which are no relationship."""
+        given, delivery = self.candidates, np.flatnonzero(source >= 0)
+        send = source[delivery]
+        sender, receiver = given.sender[send], given.receiver[delivery]
+        if not self.loop.any():
+            return sender, receiver
+        real = (self.loop[send] == 0) | (given.as_receiver[sender] != receiver)
+        return sender[real], receiver[real]
 
     def odds(self, real: Floats, noise: Floats) -> Odds:
         """Give the odds of matching, when sends are `real` and deliveries `noise` so often."""
@@ -104,8 +122,15 @@ def messages_of(observed: Observed) -> Messages:
         from_before = (
             later.take(tick, mode="clip") * len(receiver) / max(clock.stop - clock.first, 1)
         )
+        # Little's law: the messages inside, summed over rounds, are the sum of their delays.
+        left = clock.stop - counts.rounds
+        waits = np.cumsum(later).take(left - 1, mode="clip") - left
+        earlier = (waits[sent_in].sum() + left[delivered_in].sum()) / max(
+            clock.stop - clock.first, 1
+        )
     else:
         tick, delay, inside, from_before = _pool_law(counts)
+        earlier = from_before.sum()
 
     def first_within(lag: int) -> Ints:
         return np.searchsorted(sent_in, np.searchsorted(tick, tick - lag))[delivered_in]
@@ -142,10 +167,18 @@ def messages_of(observed: Observed) -> Messages:
     real, loop = chance(counts.real), chance(counts.loops)
     leave = counts.leave[delivered_in].clip(UNLIKELY)
     in_time = 1 - inside[sent_in]
-    return Messages(candidates, real, loop, in_time, noise, exposure, leave, _clumping(counts.sent))
+    inside_at_start = round(max(earlier, 0)) * (observed.start > 0 and conserves_messages(system))
+    return Messages(
+        *(candidates, real, loop, in_time, noise, exposure, leave),
+        is_steady=_clumping(counts.sent) < CLUMPED,
+        inside_at_start=inside_at_start,
+        learns_cover=system.hidden_cover or system.partial,
+        least_sent=np.bincount(sender, real * in_time, len(senders)) * system.partial,
+    )
 
 
 def _clumping(sent: csr_array) -> float:
+    """Give how often two sends of a round share their sender, over how often they would by chance."""
     by_round, by_sender = sent.sum(axis=1), sent.sum(axis=0)
     by_chance = (by_round * (by_round - 1)).sum() * (by_sender**2).sum() / max(sent.sum(), 1) ** 2
     return float(((sent.data * (sent.data - 1)).sum() + 1) / (by_chance + 1))

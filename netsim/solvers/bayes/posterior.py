@@ -1,6 +1,6 @@
 """What either way of solving the model gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ class Posterior:
     related: Floats
     evidence: Floats
     unsure: Bools
-    diagnostics: dict[str, Any]
+    diagnostics: dict[str, Any] = field(default_factory=dict)
 
     def interval(self) -> tuple[Floats, Floats]:
         """Bound each share with 95% probability: 0 if unrelated, and otherwise a gamma law."""

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netsim.arrays import Floats, Ints
-from netsim.solvers.bayes.messages import Candidates
+from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.state import BACK, State
 
 HABITS = ("each", "old", "mutual", "anyone", "popular", "outgoing", "repeat", "reply")
@@ -67,12 +67,11 @@ class Network:
     mutual_share: float
 
 
-def network_of(given: Candidates, state: State) -> Network:
+def network_of(messages: Messages, state: State) -> Network:
     """Summarise a guess, at a cost that follows messages rather than pairs."""
-    senders, receivers = len(given.as_receiver), len(given.as_sender)
-    matched = state.source >= 0
-    keys = given.sender[state.source[matched]] * np.int32(receivers) + given.receiver[matched]
-    keys, count = np.unique(keys, return_counts=True)
+    given, (senders, receivers) = messages.candidates, messages.shape
+    i, j = messages.pairs(state.source)
+    keys, count = np.unique(i * np.int32(receivers) + j, return_counts=True)
     i, j = np.divmod(keys, receivers)
     back = state.cells[i, j, BACK]
     known_by = np.bincount(j, minlength=receivers + 1) / max(len(keys), 1)
@@ -108,7 +107,8 @@ def weights_of(strengths: Floats, network: Network) -> Weights:
 
 def learn(strengths: Floats, network: Network, samples: Ints) -> Floats:
     """Move the strengths toward those that predict the sampled messages best."""
-    samples = samples[(samples[:, 0] >= 0) & (samples[:, 4] > 0) & (samples[:, 5] >= 0)]
+    i, _, _, _, count, back, _, _ = samples.T
+    samples = samples[(i >= 0) & (count > (back < 0))]  # a first message to oneself has no habit
     i, j, recent_out, recent_in, count, back, recent, recent_back = samples.T
     others, sent = count - 1, network.sent[i] + 1
     stranger = (others == 0) & (back == 0)

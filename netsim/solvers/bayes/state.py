@@ -29,15 +29,20 @@ class State(NamedTuple):
     recent_in: Ints
 
 
-def first_state(messages: Messages, known: Ints, noisy: bool) -> State:
-    """Match first in, first out, which explains as many deliveries as can be."""
+def first_state(messages: Messages, known: Ints) -> State:
+    """Match first in, first out. Where sends may vanish, one that has waited long is taken to.
+
+    Swaps keep the number of messages inside at each moment, so that must be right from the start.
+    """
     given, (senders, receivers) = messages.candidates, messages.shape
-    source = _in_order(given.near if noisy else given.first, given.last)
+    lossy = messages.learns_cover or (messages.real + messages.loop < 1 - 1e-9).any()
+    last = np.where(np.arange(len(given.last)) < messages.inside_at_start, 0, given.last)
+    source = _in_order(given.near if lossy else given.first, last)
     matched = np.flatnonzero(source >= 0)
     target = np.full(len(given.sender), -1, np.int32)
     target[source[matched]] = matched
     cells = np.zeros((senders + 1, receivers + 1, 4), np.int32)
-    i, j = given.sender[source[matched]], given.receiver[matched]
+    i, j = messages.pairs(source)
     for row, column in ((i, j), np.nonzero(known > 0)):
         np.add.at(cells, (row, column, COUNT), 1)
         np.add.at(cells, (given.as_sender[column], given.as_receiver[row], BACK), 1)

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from netsim.arrays import Floats, Ints
 from netsim.errors import InputError
 from netsim.settings import Probability
-from netsim.solvers.classification import strongest
+from netsim.solvers.classification import strongest, undirected
 from netsim.solvers.clocks import conserves_messages
 from netsim.solvers.contingency.sampling import sample_tables
 from netsim.solvers.estimate import Estimate
@@ -65,22 +65,23 @@ def contingency(
     shuffle: bool = True,
     distinct: bool = True,
     related_share: Probability | None = None,
-    related: Pairs | None = None,
-    impossible: Pairs | None = None,
+    related: Pairs = None,
+    impossible: Pairs = None,
+    directed: bool = True,
     seed: Annotated[int, Field(ge=0)] = 0,
-) -> TableEstimate:
+) -> Estimate:
     """Score a pair by -log of the product, over rounds, of the share of tables where it is 0.
 
     Each round gets up to `tables` tables, fewer where it has few. `shuffle` reorders rows and
     columns for each, and `distinct` drops repeats. The `related_share` of pairs with the most
     evidence are linked; by default that share is the mean share of positive cells in tables with
     the whole observation's sums. Forced and `related` pairs rank first and are always linked;
-    trivial zeros and `impossible` pairs never are.
+    trivial zeros and `impossible` pairs never are. Unless `directed`, either direction counts.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.ThresholdMix(threshold=3), seed=1)
-    >>> _ = sim.add_user("ann", netsim.Poisson({"cy": 1}))
-    >>> _ = sim.add_user("bob", netsim.Poisson({"di": 1}))
+    >>> sim.add_user("ann", netsim.Poisson({"cy": 1}))
+    >>> sim.add_user("bob", netsim.Poisson({"di": 1}))
     >>> netsim.attack(sim.run(until=50).observed, "contingency").forced.loc["ann"].to_dict()
     {'cy': True, 'di': False}
     """
@@ -143,7 +144,10 @@ def contingency(
         },
     )
     axes = estimate.profiles.axes
-    return replace(estimate, totals=pd.DataFrame(totals, *axes), forced=pd.DataFrame(forced, *axes))
+    estimate = replace(
+        estimate, totals=pd.DataFrame(totals, *axes), forced=pd.DataFrame(forced, *axes)
+    )
+    return estimate if directed else undirected(estimate)
 
 
 def _balanced_rounds(observed: Observed) -> tuple[csr_array, csr_array]:
