@@ -13,7 +13,8 @@ from netsim.trace.system import Flushes, Rounds
 from netsim.twin import Rehearsal, Twin
 
 _MOST_SHARES = 64
-_MOST_ROUNDS = 1 << 21  # over which crowding is measured
+_MOST_MESSAGE_ROUNDS = 20_000_000  # an attack holds the time at which each begins
+_CROWDING_ROUNDS = 1 << 21
 
 
 def delay_law(twin: Twin, *, has_cover: bool, is_obscured: bool) -> tuple[Rounds | Flushes, float]:
@@ -39,7 +40,7 @@ def delay_law(twin: Twin, *, has_cover: bool, is_obscured: bool) -> tuple[Rounds
     resolution = twin.observer.resolution
     by_count = any(not pool.period for pool in twin.pools) and not is_obscured
     if by_count and resolution * len(seen) <= seen[-1] - seen[0]:
-        law = _by_messages(sent, delivered, seen).model_copy(update={"crowding": 0.0})
+        law = _by_messages(sent, delivered, seen, twin.sends.count)
     else:
         law = _by_seconds(sent, delivered, twin.layout, resolution)
         if twin.is_crowded:
@@ -84,7 +85,7 @@ def beat(times: Floats, period: float) -> complex:
     return complex(np.exp(2j * np.pi * (times % period) / period).mean())
 
 
-def _by_messages(sent: Floats, delivered: Floats, seen: Floats) -> Rounds:
+def _by_messages(sent: Floats, delivered: Floats, seen: Floats, sends: int) -> Rounds:
     # Shifted by a little less than the shortest delay, so that rounding never reorders the two.
     after = float(np.quantile(delivered - sent, 0.001))
     after -= 1e-6 * abs(after)
@@ -92,9 +93,9 @@ def _by_messages(sent: Floats, delivered: Floats, seen: Floats) -> Rounds:
     is_whole = end < len(seen) - 1
     if is_whole.any():
         start, end = start[is_whole], end[is_whole]
-    width = max(1, round(_bin_width(end - start)))
+    width = max(math.ceil(sends / _MOST_MESSAGE_ROUNDS), round(_bin_width(end - start)))
     rounds = end // width - start // width
-    return _tabulate(rounds, period=width, clock="messages", after=after)
+    return _tabulate(rounds, period=width, clock="messages", after=after, crowding=0)
 
 
 def _by_seconds(sent: Floats, delivered: Floats, layout: Layout, resolution: float) -> Rounds:
@@ -134,7 +135,7 @@ def _crowding(law: Rounds, rehearsal: Rehearsal) -> float:
     entered = ticks(rehearsal.sent + law.before, law.period)
     delivered = rehearsal.delivered[np.isfinite(rehearsal.delivered)]
     first = entered.min()
-    size = min(entered.max() + 1 - first, _MOST_ROUNDS)
+    size = min(entered.max() + 1 - first, _CROWDING_ROUNDS)
 
     def by_round(rounds: Ints) -> Ints:
         return np.bincount(rounds[(rounds >= first) & (rounds < first + size)] - first, None, size)

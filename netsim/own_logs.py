@@ -85,10 +85,10 @@ def observe(
 
     send_times, delivery_times = sent.arrays()[0], delivered.arrays()[0]
     tick = observer.resolution or _tick(send_times, delivery_times)
-    rehearsal = twin.rehearse()
-    if not _shows_firings(twin, rehearsal, delivery_times, tick):
-        observer = observer.model_copy(update={"resolution": tick} if tick else {})
-        rehearsal = replace(twin, observer=observer).rehearse()
+    rehearsal = twin.rehearse(most_twins=1)
+    if not _shows_firings(twin, rehearsal, delivery_times, tick) and tick > observer.resolution:
+        observer = observer.model_copy(update={"resolution": tick})
+        rehearsal = replace(twin, observer=observer).rehearse(most_twins=1)
     shift = _shift(common_period(layout), rehearsal, delivery_times, tick)
     start, end = _common_time(send_times, delivery_times, rehearsal)
 
@@ -148,13 +148,13 @@ def _tick(sends: Floats, deliveries: Floats) -> float:
     """Give the unit to which the logs round their times, or 0.
 
     >>> _tick(np.arange(0.0, 900, 3), np.array([60.0]))
-    1
+    1.0
     """
     if np.count_nonzero(np.diff(sends)) >= _ENOUGH_TIMES:
         for tick in _USUAL_TICKS:
             counts = (times / tick for times in (sends[:1000], sends, deliveries))
             if all(np.abs(count - count.round()).max() < 1e-3 for count in counts):
-                return tick
+                return float(tick)
     return 0.0
 
 

@@ -72,14 +72,14 @@ class Twin:
         """Whether one message can hold up another, or hurry it."""
         return bool(self.pools) or any(way.link.bandwidth for way in self.layout.all_ways())
 
-    def rehearse(self) -> Rehearsal:
-        """Send probes through the twin at the times of the observed sends."""
+    def rehearse(self, most_twins: int = _MOST_TWINS) -> Rehearsal:
+        """Send probes at the times of the observed sends, through several twins if they are few."""
         rng = np.random.default_rng(0)
 
         def read_clock(times: Floats) -> Floats:
             return self.observer.read_clock(times, lambda _: 1 - rng.random(len(times)))
 
-        seen, probes = self._crowd(rng) if self.is_crowded else self._lone_probes(rng)
+        seen, probes = self._crowd(rng, most_twins) if self.is_crowded else self._lone_probes(rng)
         records = [self._simulate(times, number).record() for number, times in enumerate(probes)]
         rows = concatenate([chunk.fetch() for record in records for chunk in record.message_chunks])
         arrived, lost = rows["status"] == DELIVERED, np.count_nonzero(rows["status"] == LOST)
@@ -109,13 +109,13 @@ class Twin:
         repeats = math.ceil(wanted / max(len(times), 1))
         return np.empty(0), [self._unrounded(np.tile(times, repeats), rng)]
 
-    def _crowd(self, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
+    def _crowd(self, rng: np.random.Generator, most_twins: int) -> tuple[Floats, list[Floats]]:
         """Give the sends in view, and for each twin all that enter it."""
         room = sum(pool.threshold or pool.smallest_pool() for pool in self.pools)
         wanted = self._wanted(max(_FEWEST_PROBES, _REFILLS * room))
         sampled = _MOST_PROBES if self.layout.outages else wanted
         seen = np.sort(self._unrounded(self._sample(sampled / self.load, _SENDS_PER_STRETCH), rng))
-        twins = min(_MOST_TWINS, math.ceil(wanted / max(1, len(seen) * self.load)))
+        twins = min(most_twins, math.ceil(wanted / max(1, len(seen) * self.load)))
         return seen, [_loaded(seen, self.load, rng) for _ in range(twins)]
 
     def _sample(self, wanted: float, stretch: int) -> Floats:

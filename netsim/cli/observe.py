@@ -50,7 +50,7 @@ def observe(
     public = read_public_part(system, read_overrides(overrides))
     folders.check_free(out, folders.OBSERVATION, overwrite)
     for log in sends, deliveries:
-        if log.resolve() in [out.resolve() / name for name in folders.OBSERVATION.made]:
+        if log.resolve() in [out.resolve() / f"{side}.parquet" for side in ("sends", "deliveries")]:
             raise InputError(f"{log} would be replaced; choose another folder for --out")
     names = [name.strip() for name in columns.split(",")] if columns else None
     observed = netsim.observe(sends, deliveries, columns=names, dayfirst=dayfirst, **public)

@@ -150,8 +150,14 @@ def _instants(sightings: Sightings) -> tuple[Floats, Ints]:
 
 def _count_below(sightings: Sightings, low: Floats, high: Floats) -> tuple[Ints, Ints]:
     """Count the rows before each of `low`, and those at or before each of `high`."""
-    before, through = np.zeros((2, len(low)), np.int64)
+    before, through = np.full((2, len(low)), sightings.count)
+    earlier = done_low = done_high = 0
     for times, _ in sightings.pieces():
-        before += np.searchsorted(times, low, "left")
-        through += np.searchsorted(times, high, "right")
+        if len(times):
+            # Each piece settles the bounds that no later row can fall under.
+            lows = slice(done_low, done_low := np.searchsorted(low, times[-1], "right"))
+            highs = slice(done_high, done_high := np.searchsorted(high, times[-1], "left"))
+            before[lows] = earlier + np.searchsorted(times, low[lows], "left")
+            through[highs] = earlier + np.searchsorted(times, high[highs], "right")
+            earlier += len(times)
     return before, through

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, NetsimError, SimulationError, unknown
 from netsim.settings import checked_arguments
 from netsim.solvers.estimate import Estimate
 from netsim.trace.observed import Observed
@@ -109,7 +109,14 @@ def attack(
         raise InputError(f"{method} does not apply: {reason}. Methods that do: {', '.join(fit)}")
     if "progress" in inspect.signature(function).parameters:
         options["progress"] = progress or _ignore
-    result = function(observed, **options)
+    try:
+        result = function(observed, **options)
+    except Exception as error:
+        if isinstance(error, NetsimError) or method in _BUILT_IN:
+            raise
+        raise SimulationError(
+            f"the attack {method!r} raised {type(error).__name__}: {error}"
+        ) from error
     estimate = result if isinstance(result, Estimate) else Estimate.of(observed, result)
     # A method that hands over to another, as auto does, says in `why` that it did.
     return estimate if estimate.why else replace(estimate, method=method)

@@ -22,8 +22,8 @@ class Background:
     """Columns of ones, seconds, and seconds under each setting of `dummies`.
 
     Unseen traffic comes at a steady rate, so seconds stand for it; they are zero if there is none.
-    Where rounds end on a count, it also `enters` the pool unevenly. `marks` are the rounds at which
-    a column may change. In a partial view, `batch` is what leaves at every firing, if known.
+    Where rounds end on a count, it also `enters` the pool unevenly. In a partial view, `batch` is
+    what leaves at every firing, if that is known.
     """
 
     def __init__(self, observed: Observed, clock: Clock, cover: CoverTable) -> None:
@@ -48,11 +48,14 @@ class Background:
             self.batch = batch * system.arrival * system.seen_deliveries
         elif not system.partial and seen_at_a_firing <= batch:
             self._seconds = False  # the firings have no room for anything that grows with time
-        if by_count:
-            self.marks: Ints = np.arange(clock.first, clock.stop)
-        else:
-            changes = clock.of_sends(cover.edges[1:-1] - law.before, 0)
-            self.marks = np.r_[changes, changes + 1]
+        self._changes = None if by_count else clock.of_sends(cover.edges[1:-1] - law.before, 0)
+
+    def marks(self, first: int, stop: int) -> Ints:
+        """Give the rounds from `first` up to `stop` at which a column may change."""
+        if self._changes is None:
+            return np.arange(first, stop)
+        marks = np.r_[self._changes, self._changes + 1]
+        return marks[(marks >= first) & (marks < stop)]
 
     def of(self, block: Departures) -> tuple[Ints, Floats]:
         """Give the columns that matter in `block`, and their mean value per round in each row."""

@@ -4,7 +4,7 @@ Every delay law is treated as a short filter that feeds a leaking pool. Between 
 only decays, so one row stands for a whole silent gap.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,9 +50,12 @@ class Departures:
 
 
 def departures(
-    pieces: Iterable[Traffic], law: Rounds | Flushes, clock: Clock, marks: Ints
+    pieces: Iterable[Traffic],
+    law: Rounds | Flushes,
+    clock: Clock,
+    marks: Callable[[int, int], Ints] = lambda first, _: np.array([first]),
 ) -> Iterator[Departures]:
-    """Cover every round of `clock`, starting a new row at least at each of the rounds `marks`."""
+    """Cover every round of `clock`, starting a new row at least at `marks(first, stop)`."""
     taps, tail = _filter(law)
     cursor, pool, recent = clock.first, None, None
     for piece, stop in _with_stops(pieces, clock):
@@ -62,7 +65,7 @@ def departures(
         if recent is not None and len(recent[0]):
             sources = np.r_[recent[0], sources]
             entered = csr_array(vstack([recent[1], entered], format="csr"))
-        anchors = merged(np.array([cursor]), piece.rounds, marks[(marks > cursor) & (marks < stop)])
+        anchors = merged(np.array([cursor]), piece.rounds, marks(cursor, stop))
         most_rows = int(np.clip(CELLS_AT_ONCE // width, 2048, 32_768))
         for rounds, spans in _grids(anchors, stop, len(taps), most_rows):
             added = _spread(taps, sources, entered, rounds) + _first_row(pool, len(rounds))

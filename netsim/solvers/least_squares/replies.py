@@ -170,7 +170,7 @@ def _leaving(observed: Observed, clock: Clock, counts: Counts) -> csr_array:
     """Give each sender's expected departures in each row of `counts`, then a row of zeros."""
     senders, parts = len(observed.sent.names), []
     traffic = Traffic(counts.rounds, counts.real, counts.delivered, counts.leave)
-    for block in departures([traffic], observed.system.delay, clock, np.empty(0, np.int64)):
+    for block in departures([traffic], observed.system.delay, clock):
         held = block.held[np.flatnonzero(np.isin(block.rounds, counts.rounds))]
         part = csr_array(held * (held > FAINT))
         columns = block.columns[part.indices].astype(np.int32)

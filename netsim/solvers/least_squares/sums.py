@@ -1,5 +1,7 @@
 """The running sums of a regression of deliveries on expected departures."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -50,8 +52,12 @@ class Sums:
         _add(self.gram, extras, extras, background.T @ (over_span(1)[:, None] * background))
         leaving = _inner(_scaled(delivered, first * block.leave), block.held)
         _add(self.cross, receivers, columns, leaving)
-        noise = _inner(_scaled(delivered, first * block.leave**2), block.held**2)
-        _add(self.noise, receivers, columns, noise)
+        _add(
+            self.noise,
+            receivers,
+            columns,
+            _noise(block, _scaled(delivered, first * block.leave**2)),
+        )
         _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
         squares = _scaled(delivered, first).data * delivered.data
         self.squares[receivers] += np.bincount(delivered.indices, squares, len(receivers))
@@ -72,6 +78,12 @@ def _gram(block: Departures, weights: Floats) -> Floats:
     later = _scaled(block.added, to_come)
     half = _inner(later, held) - _inner(later, block.added) / 2
     return half + half.T
+
+
+def _noise(block: Departures, delivered: csr_array) -> Floats:
+    """Multiply by the squares of `held`. Only errors need this, so single precision will do."""
+    held: Any = block.held.astype(np.float32)
+    return _inner(delivered.astype(np.float32), held**2)
 
 
 def _inner(left: csr_array, right: Floats | csr_array) -> Floats:

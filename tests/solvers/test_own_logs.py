@@ -1,0 +1,133 @@
+"""Observations from two logs, against the simulated observation that the logs were cut from."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netsim
+
+POOL = netsim.BinomialPoolMix(period=60, alpha=0.5)
+THRESHOLD = netsim.ThresholdMix(threshold=8)
+EPOCH = 1_700_000_017  # no multiple of the period
+
+
+def simulate(mix, **settings):
+    simulation = netsim.Simulation(mix, seed=1, **settings)
+    simulation.add_traffic(netsim.Population(users=8, rate=0.01, contacts=2))
+    return simulation.run(until=120_000)
+
+
+def logs(run, clock=lambda times: times + EPOCH + 0.37):
+    return [t.assign(time=clock(t["time"])) for t in (run.observed.sends, run.observed.deliveries)]
+
+
+def dates(times):
+    return pd.to_datetime(np.floor(times) + EPOCH, unit="s")
+
+
+def profiles(observed):
+    return netsim.attack(observed, "least-squares").profiles
+
+
+@pytest.fixture(scope="module")
+def run():
+    return simulate(POOL)
+
+
+@pytest.mark.parametrize("clock", [lambda times: times + EPOCH + 0.37, dates])
+@pytest.mark.parametrize(
+    ("mix", "settings"),
+    [
+        (POOL, {}),
+        (POOL, {"network": netsim.Network(latency=20, loss=0.1)}),
+        (POOL, {"network": netsim.Cascade(length=2, latency=5)}),
+        (POOL, {"dummies": netsim.Dummies(senders=0.01, receivers=0.005, loops=0.002)}),
+        (THRESHOLD, {}),
+        (THRESHOLD, {"network": netsim.Network(latency=0.3)}),
+        (netsim.DynamicPoolMix(period=60, keep=3), {}),
+        (netsim.ContinuousMix(mean_delay=60), {}),
+    ],
+)
+def test_logs_on_any_clock_tell_as_much_as_the_simulation(mix, settings, clock):
+    run = simulate(mix, **settings)
+    observed = netsim.observe(*logs(run, clock), mix, **settings)
+    direct, found = (netsim.attack(each, "least-squares") for each in (run.observed, observed))
+    assert observed.system.description["left_out"] == 0
+    assert found.score(run).mse < 1.5 * direct.score(run).mse < found.score(run).blind_mse / 5
+
+
+def test_a_reply_at_the_instant_of_a_firing_waits_for_the_next():
+    def echo(user):
+        while True:
+            yield user.receive()
+            user.send("cy")
+
+    mix = netsim.TimedMix(period=0.7)
+    simulation = netsim.Simulation(mix, seed=1)
+    simulation.add_user("ann", netsim.Poisson({"bob": 0.5}))
+    simulation.add_user("bob", echo)
+    observed = netsim.observe(*logs(simulation.run(until=300)), mix)
+    np.testing.assert_allclose(profiles(observed), np.eye(2), atol=1e-6)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("half", ["time < 60_000", "time > 60_000"])
+def test_time_that_only_one_log_covers_is_left_out(run, side, half):
+    tables = logs(run, lambda times: times)
+    tables[side] = tables[side].query(half)
+    observed = netsim.observe(*tables, POOL)
+    assert observed.system.description["left_out"] == pytest.approx(4_800, rel=0.05)
+    np.testing.assert_allclose(profiles(observed).sum(axis=1), 1, atol=0.25)
+    assert profiles(observed).sum(axis=1).mean() == pytest.approx(1, abs=0.02)
+
+
+def test_logs_that_contradict_the_system_are_refused(run):
+    sends, deliveries = logs(run)
+    with pytest.raises(netsim.InputError, match="do not come every 61 s"):
+        netsim.observe(sends, deliveries, netsim.TimedMix(period=61))
+    with pytest.raises(netsim.InputError, match="share no time"):
+        netsim.observe(sends, deliveries.assign(time=deliveries["time"] + 6e6), POOL)
+    with pytest.raises(netsim.InputError, match="mix is missing"):
+        netsim.observe(sends, deliveries)
+    with pytest.raises(netsim.InputError, match="did you mean 'user1'"):
+        netsim.observe(sends, deliveries, POOL, observer=netsim.Observer(users=["usr1"]))
+
+
+def test_a_batch_that_trickles_out_needs_a_jitter():
+    run = simulate(THRESHOLD)
+    sends, deliveries = logs(run)
+    deliveries["time"] += np.random.default_rng(0).uniform(0, 0.5, len(deliveries))
+    with pytest.raises(netsim.InputError, match=r"observer\.jitter"):
+        netsim.observe(sends, deliveries, THRESHOLD)
+    observed = netsim.observe(sends, deliveries, THRESHOLD, observer=netsim.Observer(jitter=0.3))
+    np.testing.assert_allclose(profiles(observed), profiles(run.observed), atol=0.06)
+
+
+def test_from_the_command_line_to_an_attack(run, cli, tmp_path):
+    files, out = [tmp_path / "in.csv", tmp_path / "out.csv"], tmp_path / "seen"
+    for table, file in zip(logs(run, dates), files, strict=True):
+        table.to_csv(file, index=False)
+    (system := tmp_path / "mix.toml").write_text('[mix]\nkind = "binomial-pool"\nperiod = 60')
+    command = "observe", *files, "--out", out, "--system", system
+
+    assert "mix.alpha is missing" in cli(*command).err
+    assert not out.exists()
+    assert cli(*command, "--set", "mix.alpha=0.5", "--json").json()["senders"] == 8
+    assert "--overwrite" in cli(*command, "--set", "mix.alpha=0.5").err
+    assert cli("attack", out, "--method", "least-squares", "--json").json()["score"] is None
+    np.testing.assert_allclose(
+        profiles(netsim.load_observed(out)), profiles(run.observed), atol=0.01
+    )
+    own = out / "sends.parquet", out / "deliveries.parquet"
+    again = cli(
+        "observe",
+        *own,
+        "--out",
+        out,
+        "--overwrite",
+        "--set",
+        "mix.kind=timed",
+        "--set",
+        "mix.period=60",
+    )
+    assert "would be replaced" in again.err
