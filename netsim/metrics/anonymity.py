@@ -12,8 +12,8 @@ from netsim.errors import InputError
 from netsim.metrics.chain import check_model, entropies
 from netsim.trace.run import Run
 
-WINDOW = 500_000  # stays in mixes that are looked at together
-MAX_WINDOW = 4_000_000
+WINDOW = 30_000  # stays in mixes that are looked at together, unless a trail needs more
+MAX_WINDOW = 3_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,45 +67,60 @@ def entropy(run: Run, targets: int = 1_000) -> Entropy:
 def _survey(run: Run) -> tuple[int, Ints, float]:
     """Give the number of real messages, the ids of all in flight, and the longest journey."""
     real, in_flight, slowest = 0, [], 0.0
-    for piece in run.truth.messages():
+    for piece in run.truth.messages(ordered=False):
         real += int((piece["kind"] == "real").sum())
         in_flight.append(piece.loc[piece["status"] == "in-flight", "id"].to_numpy())
         slowest = np.fmax.reduce((piece["delivered"] - piece["sent"]).to_numpy(), initial=slowest)
     return real, np.concatenate(in_flight), slowest
 
 
-def _follow(
-    run: Run, chosen: Ints, in_flight: Ints, slowest: float
-) -> Iterator["pd.Series[float]"]:
-    """Give the entropies of the `chosen` arrivals, holding only the stays that still matter."""
-
-    def measure(stays: pd.DataFrame, end: float, margin: float) -> "pd.Series[float]":
-        may_go_on = stays["id"].isin(in_flight) | (stays["left"] + margin >= end)
-        return entropies(stays.assign(may_go_on=may_go_on), run.mixes, end)
-
-    pieces, held, room, seen = [], 0, WINDOW, 0
+def _marked(run: Run, chosen: Ints) -> Iterator[pd.DataFrame]:
+    """Read the hops, marking as targets the `chosen` among real messages, in order of entry."""
+    seen = 0
     for piece in run.truth.hops():
         entering = np.flatnonzero((piece["hop"] == 1) & (piece["kind"] == "real"))
         first, stop = chosen.searchsorted([seen, seen + len(entering)])
         is_target = np.zeros(len(piece), bool)
         is_target[entering[chosen[first:stop] - seen]] = True
-        pieces.append(piece.assign(is_target=is_target))
-        seen, held = seen + len(entering), held + len(piece)
-        if held < room:
-            continue
-        stays = pd.concat(pieces, ignore_index=True)
-        end = stays["arrived"].iloc[-1]
-        if stays["is_target"].any():
-            # A message that has lately left a mix may be on its way to one in the next piece.
-            yield (settled := measure(stays, end, margin=slowest).dropna())
-            stays["is_target"] &= ~stays["id"].isin(settled.index)
-        since = stays["arrived"].to_numpy().min(where=stays["is_target"].to_numpy(), initial=end)
-        pieces = [stays[~(stays["left"] < since)]]
-        held = len(pieces[0])
-        if held >= MAX_WINDOW:
-            raise InputError(
-                f"one message's trail runs through more than {MAX_WINDOW:,} stays in mixes, which "
-                "is the limit for entropy; simulate less traffic, or shorter delays"
-            )
-        room = min(max(WINDOW, 2 * held), MAX_WINDOW)
-    yield measure(pd.concat(pieces, ignore_index=True), run.until, margin=0)
+        seen += len(entering)
+        yield piece.assign(is_target=is_target)
+
+
+def _follow(
+    run: Run, chosen: Ints, in_flight: Ints, slowest: float
+) -> Iterator["pd.Series[float]"]:
+    """Give the targets' entropies, holding only the stays that still matter."""
+
+    def measure(stays: pd.DataFrame, end: float, margin: float) -> "pd.Series[float]":
+        may_go_on = stays["id"].isin(in_flight) | (stays["left"] + margin >= end)
+        return entropies(stays.assign(may_go_on=may_go_on), run.mixes, end)
+
+    stays, room = None, WINDOW
+    for piece in _marked(run, chosen):
+        stays = piece[:0] if stays is None else stays
+        while len(piece):
+            wanted = room - len(stays)
+            if not stays["is_target"].any():  # nothing is measured before the next target
+                wanted = max(wanted, int(np.append(piece["is_target"], True).argmax()))
+            stays, piece = pd.concat([stays, piece[:wanted]], ignore_index=True), piece[wanted:]
+            if len(stays) < room:
+                break
+            end = stays["arrived"].iloc[-1]
+            if stays["is_target"].any():
+                # A message that has lately left a mix may be on its way to one that is yet unread.
+                yield (settled := measure(stays, end, margin=slowest).dropna())
+                stays["is_target"] &= ~stays["id"].isin(settled.index)
+            since = stays.loc[stays["is_target"], "arrived"].to_numpy().min(initial=end)
+            stays = stays[~(stays["left"] < since)]
+            room = _room_for(len(stays))
+    assert stays is not None
+    yield measure(stays, run.until, margin=0)
+
+
+def _room_for(held: int) -> int:
+    if held >= MAX_WINDOW:
+        raise InputError(
+            f"one message's trail runs through more than {MAX_WINDOW:,} stays in mixes, which is "
+            "the limit for entropy; simulate less traffic, or shorter delays"
+        )
+    return min(max(WINDOW, 3 * held), MAX_WINDOW)

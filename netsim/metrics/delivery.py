@@ -96,7 +96,7 @@ class _Tally:
         self._delivered, self._waiting = np.zeros((2, _BINS), np.int64)
         self._total, self._longest = np.zeros((2, _BINS))
         self._oldest = 0.0
-        for piece in run.truth.messages():
+        for piece in run.truth.messages(ordered=False):
             self._add(piece, run.until)
 
     def _add(self, piece: pd.DataFrame, until: float) -> None:

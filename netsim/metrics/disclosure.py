@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netsim.errors import InputError
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.methods import attack
+from netsim.solvers.methods import attack, checked_options
 from netsim.solvers.score import true_shares
 from netsim.trace.run import Run
 
@@ -65,11 +66,12 @@ def learning_curve(
     estimate: Estimate,
     *,
     progress: Callable[[float], None] = lambda _: None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Repeat the attack that made `estimate` on the first 1/81, 1/27, 1/9 and 1/3 of a run.
+    """Repeat the method that made `estimate` on the first 1/81, 1/27, 1/9 and 1/3 of a run.
 
     Each row has the seconds `watched` and the figures of a `Score`. The last is `estimate`'s own.
-    The method runs with its default options, and spans too short for it are left out.
+    `options` go to the method, and spans that it cannot attack are left out.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
@@ -79,12 +81,13 @@ def learning_curve(
     >>> curve["watched"].round().tolist(), curve["mse"].is_monotonic_decreasing
     ([100.0, 300.0, 900.0, 2700.0, 8100.0], True)
     """
+    checked_options(estimate.method, options)
     observed, scores = run.observed, {}
     span = observed.end - observed.start
     for share in _SHARES_WATCHED:
         part = observed.between(observed.start, observed.start + share * span)
         with suppress(InputError):
-            scores[share * span] = attack(part, estimate.method).score(run)
+            scores[share * span] = attack(part, estimate.method, **options).score(run)
         progress(share / _SHARES_WATCHED[-1])
     scores[span] = estimate.score(run)
     return pd.DataFrame([{"watched": time, **each.as_dict()} for time, each in scores.items()])

@@ -22,16 +22,20 @@ def compromised_routes(run: Run) -> float:
     >>> round(compromised_routes(sim.run(until=1000)), 2)
     0.25
     """
-    honest = [name for name, facts in run.mixes.items() if not facts["corrupt"]]
+    is_honest_mix = np.array([not facts["corrupt"] for facts in run.mixes.values()])
     hops, read_to = run.truth.hops(), -math.inf
-    mixed = pd.Series([], dtype=np.int64)  # ids seen in an honest mix, and not yet counted
+    mixed = np.empty(0, np.int64)  # ids seen in an honest mix, and not yet counted
     delivered = followed = 0
     for piece in run.truth.messages():
-        arrived = piece.loc[(piece["kind"] == "real") & (piece["status"] == "delivered")]
-        while read_to <= arrived["delivered"].max() and (stays := next(hops, None)) is not None:
-            mixed = pd.concat([mixed, stays.loc[stays["mix"].isin(honest), "id"]])
+        counts = ((piece["kind"] == "real") & (piece["status"] == "delivered")).to_numpy()
+        latest = piece["delivered"].max()
+        while read_to <= latest and (stays := next(hops, None)) is not None:
+            is_honest = is_honest_mix[stays["mix"].cat.codes]
+            mixed = np.append(mixed, stays["id"].to_numpy()[is_honest])
             read_to = stays["arrived"].to_numpy().max(initial=read_to)
-        delivered += len(arrived)
-        followed += int((~arrived["id"].isin(mixed)).sum())
-        mixed = mixed[~mixed.isin(piece["id"])]
+        rows = pd.Index(piece["id"]).get_indexer(pd.Index(mixed))
+        was_mixed = np.bincount(rows[rows >= 0], minlength=len(piece)) > 0
+        delivered += int(counts.sum())
+        followed += int((counts & ~was_mixed).sum())
+        mixed = mixed[rows < 0]
     return followed / delivered if delivered else math.nan

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from netsim.errors import InputError, unknown
-from netsim.plots.style import ATTACK, BLIND, INK, TRUTH, fit_scale, legend, styled
+from netsim.plots.style import ATTACK, BLIND, INK, TRUTH, as_percent, fit_scale, legend, styled
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.score import true_shares
 from netsim.trace.run import Run
@@ -56,7 +55,7 @@ def profile(
     legend(ax, [*entries, (marks, "blind guess")])
     ax.set_yticks(rows, [label(name, 14) for name in table.index], parse_math=False)
     ax.set(xlabel="Share of the sender's messages", ylim=(len(table) - 0.4, -0.6))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    as_percent(ax.xaxis)
     ax.locator_params("x", nbins=5)
     ax.grid(False, axis="y")
     return ax
@@ -88,7 +87,7 @@ def exposure(senders: pd.DataFrame, ax: Axes | None = None) -> Axes:
     legend(ax, [*entries, (ax.axhline(blind, color=BLIND, linestyle="--"), "blind guess")])
     fit_scale(ax.xaxis, messages)
     ax.set(xlabel="Messages sent", ylabel="Exposure", ylim=(-0.04, 1.04))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    as_percent(ax.yaxis)
     return ax
 
 

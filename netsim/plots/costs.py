@@ -2,10 +2,9 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from netsim import metrics
-from netsim.plots.style import INK, SERIES, TRUTH, legend, say, styled
+from netsim.plots.style import INK, SERIES, TRUTH, as_percent, legend, say, styled
 from netsim.trace.run import Run
 from netsim.wording import duration, label, time_unit
 
@@ -39,7 +38,7 @@ def latency(run: Run, ax: Axes | None = None) -> Axes:
                 color=INK,
             )
     ax.set(xlabel=f"Latency ({name})", ylabel="Messages delivered", xlim=0, ylim=(0, 1.04))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    as_percent(ax.yaxis)
     return ax
 
 

@@ -36,7 +36,10 @@ def social_graph(estimate: Estimate, run: Run | None = None, ax: Axes | None = N
     tables = [links]
     if run is not None:
         tables.append(true_shares(run).sort_values("share", ascending=False))
-    pairs = [list(zip(table["sender"], table["receiver"], strict=True)) for table in tables]
+    pairs = [
+        list(zip(table["sender"].tolist(), table["receiver"].tolist(), strict=True))
+        for table in tables
+    ]
     users = _neighbourhood([pair for each in pairs for pair in each])
     if not users:
         return say(ax, "The attack links nobody.")

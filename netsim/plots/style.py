@@ -67,6 +67,11 @@ def fit_scale(axis: Axis, values: ArrayLike) -> None:
         axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
 
 
+def as_percent(axis: Axis) -> None:
+    """Label shares as percentages."""
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 6) + 0:g}%"))
+
+
 def say(ax: Axes, text: str) -> Axes:
     """Explain why there is nothing to draw."""
     ax.set_axis_off()

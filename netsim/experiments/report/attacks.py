@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -21,6 +22,11 @@ from netsim.wording import counted, duration, label, number, percent
 Progress = Callable[[float], None]
 ROWS_SHOWN = 8
 _NO_GAIN = 0.95  # of a blind guess's error
+# Options for bayes on the early parts of a run, by the solver that it chose for the whole.
+_QUICK: dict[str | None, dict[str, Any]] = {
+    "matching": {"sweeps": 20, "chains": 1},
+    "normal": {"solver": "normal"},
+}
 _TRUTHS = {
     "configured": "the configured profiles",
     "realised": "the shares of messages really sent over the whole run",
@@ -36,10 +42,10 @@ def run_report(run: Run, method: str, progress: Progress) -> Report:
         page.headline = "Nobody sent a real message, so there is nothing to learn."
         page.lede = f"The run lasted {duration(run.until)}. Add traffic, or simulate for longer."
         return page
-    estimate = _try_attack(page, run.observed, method, lambda done: progress(0.6 * done))
+    estimate = _try_attack(page, run.observed, method, lambda done: progress(0.7 * done))
     if estimate is not None:
-        curve = metrics.learning_curve(run, estimate, progress=lambda d: progress(0.6 + 0.3 * d))
-        _add_findings(page, run, estimate, curve)
+        learning = _learning(run, estimate, lambda done: progress(0.7 + 0.2 * done))
+        _add_findings(page, run, estimate, learning)
     add_costs(page, run)
     return page
 
@@ -52,7 +58,7 @@ def observation_report(observed: Observed, method: str, progress: Progress) -> R
         return page
     links, (senders, receivers) = estimate.links(), estimate.profiles.shape
     page.headline = (
-        f"After {duration(observed.end - observed.start)}, an observer links "
+        f"After {_watched(observed)}, an observer links "
         f"{counted(len(links), 'pair')} of sender and receiver."
     )
     page.lede = (
@@ -107,14 +113,16 @@ def _try_attack(
         page.headline = "No attack could be run, so this says nothing of who is exposed."
         page.lede = f"{str(refusal)[0].upper()}{str(refusal)[1:]}."
         return None
-    page.facts["Attack"] = estimate.method + f" ({estimate.why})" * bool(estimate.why)
+    page.facts["Attack"] = estimate.why or estimate.method
+    if estimate.diagnostics.get("converged") is False:
+        page.facts["Caution"] = "the attack's chains did not converge, so distrust its intervals"
     return estimate
 
 
-def _add_findings(page: Report, run: Run, estimate: Estimate, curve: pd.DataFrame) -> None:
+def _add_findings(page: Report, run: Run, estimate: Estimate, learning: Chart) -> None:
     score, senders = estimate.score(run), metrics.exposure(estimate, run)
     named, guessed = senders["is_right"].sum(), senders["blind_is_right"].sum()
-    page.headline = _headline(duration(curve["watched"].iloc[-1]), score, named, guessed)
+    page.headline = _headline(_watched(run.observed), score, named, guessed)
     page.lede = (
         "It sees only who sends and who receives, and when. A blind guess, that everyone writes to "
         f"the busiest receivers, names {guessed:,} of the main contacts; the attack names "
@@ -134,15 +142,29 @@ def _add_findings(page: Report, run: Run, estimate: Estimate, curve: pd.DataFram
             f"with {counted(len(links) - found, 'false link')}",
         ),
     ]
-    errors = (
-        f"The error is {number(score.mse)}, and a blind guess's {number(score.blind_mse)}. With "
-        f"senders weighed by messages: {number(score.weighted_mse)} and "
-        f"{number(score.blind_weighted_mse)}."
-    )
-    learning = Chart("Error against observation time", errors, partial(plots.learning_curve, curve))
     page.sections.append(Section("What the observer learns", "", [_graph(estimate, run), learning]))
     page.sections.append(_most_exposed(senders, estimate, run))
     page.facts["Truth"] = _TRUTHS[score.truth]
+
+
+def _learning(run: Run, estimate: Estimate, progress: Progress) -> Chart:
+    solver = estimate.diagnostics.get("solver") if estimate.method == "bayes" else None
+    curve = metrics.learning_curve(run, estimate, progress=progress, **_QUICK.get(solver, {}))
+    end = curve.iloc[-1]
+    caption = (
+        f"It ends at {number(end['mse'])}, and a blind guess's at {number(end['blind_mse'])}; with "
+        f"senders weighed by messages, {number(end['weighted_mse'])} and "
+        f"{number(end['blind_weighted_mse'])}."
+    )
+    if end["truth"] != "configured":
+        caption += " Early points are charged for contacts that were yet to come."
+    if solver == "matching":
+        caption += " All but the last come from a shorter search."
+    return Chart("Error against observation time", caption, partial(plots.learning_curve, curve))
+
+
+def _watched(observed: Observed) -> str:
+    return duration(observed.end - observed.start)
 
 
 def _headline(watched: str, score: Score, named: int, guessed: int) -> str:
