@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.cli.output import Json, print_json, print_table, progress_bar
+from netsim.cli.output import Json, check_targets, print_json, print_table, progress_bar
 from netsim.errors import InputError, unknown
 from netsim.files import staged
 
@@ -56,7 +56,7 @@ def policy(
         raise InputError("--tampering and --export start from the priors; leave out --history")
     if tree and tree.suffix.lower() not in _PICTURES:
         raise InputError(f"{tree}: end the name in one of {', '.join(_PICTURES)}")
-    _check_targets([out, tree, export], [path, history, tampering])
+    check_targets([out, tree, export], [path, history, tampering])
 
     from netsim.solvers import pomdp, sharing
 
@@ -89,16 +89,6 @@ def policy(
     _print(found, advice, choice, show)
     for target in filter(None, (out, tree, export)):
         print(f"Wrote {target}")
-
-
-def _check_targets(targets: list[Path | None], inputs: list[Path | None]) -> None:
-    taken = [path.resolve() for path in inputs if path]
-    for target in filter(None, targets):
-        if target.is_dir():
-            raise InputError(f"{target} is a folder; name a file to write")
-        if target.resolve() in taken:
-            raise InputError(f"{target} is an input or another output; write somewhere else")
-        taken.append(target.resolve())
 
 
 def _solve_pomdp(

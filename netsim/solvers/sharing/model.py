@@ -18,16 +18,20 @@ MAX_EPOCHS = 2_000
 MAX_RECIPIENTS = 5_000
 MAX_LEVELS = 1_001
 MAX_CHANGING_LEVELS = 25  # for everyone in a model where someone changes
+MAX_CHANGING_RECIPIENTS = 500
+MAX_CHANGING_PACKETS = 100_000  # recipients x epochs
 MAX_REWARD = 1e15
 MAX_BETA = 100
 SUM_TOLERANCE = 0.0101  # lets 0.33 stand for a third
 
 
 def _evenly_spaced(levels: Any) -> Any:
-    if not isinstance(levels, int | np.integer):
+    if not np.isscalar(levels):
         return levels
-    if not 2 <= levels <= MAX_LEVELS:
-        raise InputError(f"give a number from 2 to {MAX_LEVELS:,}, or a list of leak rates")
+    if not (isinstance(levels, int | np.integer) and 2 <= levels <= MAX_LEVELS):
+        raise InputError(
+            f"give a number from 2 to {MAX_LEVELS:,} or a list of leak rates, not {levels!r}"
+        )
     return (np.arange(levels) / (levels - 1)).tolist()
 
 
@@ -155,8 +159,15 @@ class SharingModel(Terms):
                     f"recipients[{position}]: leak_reward must be below reward; "
                     "write a cost as a negative number"
                 )
-        if sum(len(b.names or ()) or b.count or 1 for b in self.recipients) > MAX_RECIPIENTS:
+        count = sum(len(block.names or ()) or block.count or 1 for block in self.recipients)
+        if count > MAX_RECIPIENTS:
             raise InputError(f"a model has at most {MAX_RECIPIENTS:,} recipients; group some")
+        most = min(MAX_CHANGING_RECIPIENTS, MAX_CHANGING_PACKETS // self.epochs)
+        if changes and count > most:
+            raise InputError(
+                f"where someone changes, {self.epochs:,} epochs allow {most:,} recipients at most; "
+                "group some, or plan for fewer epochs"
+            )
         members = [member for block in self.recipients for member in block.members]
         name, uses = Counter(self.names + members).most_common(1)[0]
         if uses > 1:
