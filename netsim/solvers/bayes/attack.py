@@ -28,6 +28,9 @@ FEWEST_SWEEPS, USUAL_SWEEPS, MOST_SWEEPS = 40, 400, 1000
 # slowly in a crowd, and then the normal solver is both better and faster.
 CHANCE_MEETINGS = 100
 CROWD = 30
+# With this many, chains that have noise or a pool to explain them away keep tiny false pairs for
+# thousands of sweeps, while the normal solver's verdicts are already sure.
+AMPLE_MEETINGS = 1_000
 
 
 def too_large(observed: Observed) -> str | None:
@@ -126,5 +129,6 @@ def _normal_is_better(messages: Messages) -> bool:
     pairs = messages.shape[0] * messages.shape[1]
     meetings = len(messages.noise) * messages.crowd / pairs
     slow = messages.crowd > CROWD or _affordable(messages) < _wanted(messages) / 2
-    normal = messages.is_steady and meetings > CHANCE_MEETINGS
-    return slow and normal and pairs <= MAX_NORMAL_PAIRS
+    blurred = messages.learns_cover or messages.noise.any() or messages.lingers
+    enough = CHANCE_MEETINGS if slow else AMPLE_MEETINGS if blurred else np.inf
+    return messages.is_steady and meetings > enough and pairs <= MAX_NORMAL_PAIRS

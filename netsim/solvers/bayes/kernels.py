@@ -130,8 +130,8 @@ def sweep(
 
         if d % stride == 0:
             s, sample = source[d], samples[d // stride]
-            i, j = sender[s], receiver[d]
-            sample[0], sample[1] = i if s >= 0 else -1, j
+            i, j = sender[s] if s >= 0 else -1, receiver[d]
+            sample[0], sample[1] = i, j
             sample[2], sample[3] = recent_out[i], recent_in[i]
             for field in range(4):
                 sample[4 + field] = cells[i, j, field]

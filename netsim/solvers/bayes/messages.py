@@ -93,6 +93,12 @@ class Messages:
         sizes = self.candidates.last - self.candidates.near
         return float(sizes.sum() / max(len(sizes), 1))
 
+    @property
+    def lingers(self) -> bool:
+        """Whether a round's messages may stay behind for a later one."""
+        first, last = self.candidates.first, self.candidates.last
+        return bool(((first[1:] < last[:-1]) & (last[1:] > last[:-1])).any())
+
     def pairs(self, source: Ints) -> tuple[Ints, Ints]:
         """Give the sender and receiver of each match, but for loops, which are no relationship."""
         given, delivery = self.candidates, np.flatnonzero(source >= 0)

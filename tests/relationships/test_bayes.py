@@ -1,0 +1,142 @@
+"""The Bayesian attack and `auto`, on simulated runs."""
+
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from relationship_runs import rounds, simulate, truth_of
+
+import netsim
+from netsim.solvers.bayes import attack as limits
+from netsim.trace.system import Flushes, Rounds
+
+TIMED, CONTINUOUS = netsim.TimedMix(period=1), netsim.ContinuousMix(mean_delay=0.5)
+POOL = netsim.BinomialPoolMix(period=1, alpha=0.5)
+SYSTEMS = {
+    "threshold": {},
+    "pool": {"mix": POOL},
+    "law with gaps": {"mix": netsim.GeneralPoolMix(period=1, law=[0, 0.5, 0, 0.5])},
+    "threshold or timed": {"mix": netsim.ThresholdOrTimedMix(threshold=4, period=2)},
+    "dynamic pool": {"mix": netsim.DynamicPoolMix(period=1, keep=2)},
+    "late view": {
+        "mix": netsim.ThresholdPoolMix(threshold=6, keep=3),
+        "observer": netsim.Observer(start=50.5),
+    },
+    "network": {"mix": CONTINUOUS, "network": netsim.Stratified(layers=2, width=2, loss=0.02)},
+    "dummies": {"mix": TIMED, "dummies": netsim.Dummies(senders=0.1, receivers=0.1)},
+    "loops": {"mix": CONTINUOUS, "dummies": netsim.Dummies(loops=0.1, drops=0.05)},
+    "hidden dummies": {
+        "dummies": netsim.Dummies(senders=0.05, receivers=0.05),
+        "observer": netsim.Observer(knows_dummies=False),
+    },
+    "misses": {"mix": TIMED, "observer": netsim.Observer(miss=0.1)},
+    "rough clock": {"mix": TIMED, "observer": netsim.Observer(jitter=0.2, resolution=0.5)},
+}
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_bayes_beats_constrained_least_squares(system):
+    run = simulate(**SYSTEMS[system])
+    found = netsim.attack(run.observed, "bayes", sweeps=150).score(run)
+    plain = netsim.attack(run.observed, "constrained-least-squares").score(run)
+    assert found.mse < plain.mse
+    assert found.misclassified < 0.4 * found.blind_misclassified
+
+
+def test_a_partial_view_leaves_room_for_the_unwatched():
+    watched = [f"user{number:02}" for number in range(1, 9)]
+    run = simulate(TIMED, 800, observer=netsim.Observer(users=watched))
+    estimate = netsim.attack(run.observed, "bayes", sweeps=100)
+    errors = estimate.profiles.sum(axis=1) - truth_of(run, estimate).sum(axis=1)
+    assert errors.abs().mean() < 0.12
+
+
+@pytest.mark.parametrize(
+    ("solver", "mix", "rate", "until"),
+    [("matching", netsim.ThresholdMix(threshold=6), 0.1, 500), ("normal", TIMED, 1, 500)],
+)
+def test_probabilities_and_intervals_mean_what_they_say(solver, mix, rate, until):
+    run = simulate(mix, until, netsim.Population(users=100, rate=rate, contacts=(5, 20)))
+    estimate = netsim.attack(run.observed, "bayes", solver=solver)
+    truth, chance = truth_of(run, estimate), estimate.related.to_numpy()
+    assert (truth[(chance > 0.8) & (chance < 0.98)] > 0).mean() == pytest.approx(0.9, abs=0.09)
+    assert (truth[chance < 0.1] > 0).mean() < 0.1
+    assert ((estimate.low <= truth) & (truth <= estimate.high)).mean(axis=None) > 0.95
+    assert estimate.diagnostics["converged"]
+
+
+@pytest.mark.parametrize("solver", ["matching", "normal"])
+def test_the_prior_learns_whether_contacts_are_mutual(solver):
+    def mutuality(graph):
+        run = simulate(TIMED, 500, netsim.SocialGraph(graph, rate=0.2))
+        estimate = netsim.attack(run.observed, "bayes", solver=solver, sweeps=60)
+        return estimate.diagnostics["mutuality"]
+
+    assert mutuality(nx.cycle_graph(20)) > 0.7
+    assert mutuality(nx.cycle_graph(20, nx.DiGraph)) < 0.3
+
+
+def test_on_a_real_log_bayes_beats_a_sampler_with_a_prior_for_replies(shared):
+    log = netsim.Replay(shared("logs/email-Eu-core-temporal-Dept3.txt"))
+    run = simulate(netsim.ThresholdMix(threshold=20), None, log)
+    estimate = netsim.attack(run.observed, "bayes", sweeps=80)
+    assert netsim.curves(estimate, run).misclassified_at_true_count < 0.13  # that one has 0.1382
+
+
+def test_auto_has_a_quarter_of_the_error_of_least_squares_through_a_pool_with_dummies():
+    users = netsim.Population(users=100, rate=0.1, contacts=(10, 25))
+    run = simulate(POOL, 10_000, users, dummies=netsim.Dummies(senders=0.05, receivers=0.05))
+    auto, plain = (netsim.attack(run.observed, method) for method in ("auto", "least-squares"))
+    assert (auto.method, auto.diagnostics["solver"]) == ("bayes", "normal")
+    assert auto.score(run).mse < 0.25 * plain.score(run).mse
+
+
+def test_ample_traffic_through_a_network_gives_no_false_pairs():
+    users = netsim.Population(users=8, rate=0.5, contacts=2)
+    run = simulate(CONTINUOUS, 8000, users, network=netsim.Cascade(length=2, loss=0.02))
+    assert netsim.attack(run.observed).score(run).misclassified == 0
+
+
+def test_a_seed_fixes_the_result():
+    observed = simulate(until=60).observed
+    first, again, other = (netsim.attack(observed, sweeps=20, seed=seed) for seed in (0, 0, 1))
+    pd.testing.assert_frame_equal(first.pairs(), again.pairs(), check_exact=True)
+    assert not first.related.equals(other.related)
+
+
+def test_a_run_cut_short_says_so():
+    estimate = netsim.attack(simulate(POOL, 1000).observed, sweeps=10)
+    assert not estimate.diagnostics["converged"]
+    assert "has not converged" in estimate.why
+
+
+def test_past_the_limits_auto_turns_to_least_squares(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_MATCHED", 10)
+    monkeypatch.setattr(limits, "MAX_NORMAL_PAIRS", 10)
+    observed = simulate(until=60).observed
+    estimate = netsim.attack(observed, seed=3)
+    assert estimate.method == "least-squares"
+    assert "too many for bayes" in estimate.why
+    with pytest.raises(netsim.InputError, match=r"least squares was chosen.*false_link"):
+        netsim.attack(observed, false_link=3)
+    with pytest.raises(netsim.InputError, match="Methods that do: auto, least-squares"):
+        netsim.attack(observed, "bayes")
+
+
+@pytest.mark.parametrize("solver", ["matching", "normal"])
+@pytest.mark.parametrize("law", [Rounds(period=1), Flushes(threshold=3, keeps=1)])
+@pytest.mark.parametrize("sides", [["a>b"], ["a>a"], [">b", "a>"], ["a>bcb"], ["abca>b"]])
+def test_degenerate_observations_give_probabilities(sides, law, solver):
+    observed = replace(rounds(*sides), system=netsim.System(delay=law))
+    estimate = netsim.attack(observed, "bayes", solver=solver, sweeps=10)
+    tables = np.array([estimate.profiles, estimate.related, estimate.low, estimate.high])
+    assert ((tables >= 0) & (tables <= 1)).all()
+
+
+def test_what_the_rounds_cannot_tell_stays_in_doubt():
+    related = netsim.attack(rounds("ab>xy", "c>z")).related
+    assert related.loc["c", "z"] == 1
+    assert related.loc["a", "z"] == 0
+    assert related.loc["a", "x"] == pytest.approx(0.5, abs=0.15)

@@ -1,0 +1,88 @@
+"""The sampler's moves, against a posterior found by listing every matching."""
+
+import itertools
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from relationship_runs import rounds, simulate
+
+import netsim
+from netsim.solvers.bayes.draws import Draw, r_hat
+from netsim.solvers.bayes.kernels import sweep
+from netsim.solvers.bayes.messages import messages_of
+from netsim.solvers.bayes.prior import Weights
+from netsim.solvers.bayes.state import first_state
+from netsim.trace.system import Cover, Rounds
+
+PRIOR = 0.4  # of a Dirichlet profile, for each receiver
+
+
+def exact_counts(observed, law, real, noise):
+    """Give each pair's mean count. A send is `real` so often, and `noise` dummies come a round."""
+    sends = [(int(time), user) for time, user in observed.sends.values]
+    deliveries = [(int(time) - 1, user) for time, user in observed.deliveries.values]
+    receivers, stop = len(observed.delivered.names), int(observed.end)
+    total, means = 0, Counter()
+    for sources in itertools.product([None, *range(len(sends))], repeat=len(deliveries)):
+        taken = [source for source in sources if source is not None]
+        if len(set(taken)) < len(taken):
+            continue
+        weight, counts, sent = noise ** sources.count(None), Counter(), Counter()
+        for source, (left, receiver) in zip(sources, deliveries, strict=True):
+            if source is not None:
+                entered, sender = sends[source]
+                weight *= real * law(left - entered) * (counts[sender, receiver] + PRIOR)
+                weight /= sent[sender] + PRIOR * receivers
+                counts[sender, receiver] += 1
+                sent[sender] += 1
+        for source in set(range(len(sends))) - set(taken):
+            weight *= 1 - real * math.fsum(map(law, range(stop - sends[source][0])))
+        total += weight
+        for pair, count in counts.items():
+            means[pair] += weight * count
+    names = observed.sent.names, observed.delivered.names
+    return np.array([[means[i, j] / total for j in names[1]] for i in names[0]])
+
+
+@pytest.mark.parametrize(
+    ("alpha", "real", "noise"), [(1, 1, 0), (0.5, 1, 0), (1, 0.6, 0.3), (0.5, 0.6, 0.3)]
+)
+def test_the_chain_draws_from_the_exact_posterior(alpha, real, noise):
+    cover = Cover(real_share=dict.fromkeys("abc", real), mix_dummies=dict.fromkeys("xyz", noise))
+    law = Rounds(period=1, shares=(alpha,), tail=1 - alpha)
+    observed = rounds("ab>xy", "ac>xz", "b>y") if alpha == 1 else rounds("ab>x", "ac>xy", "b>z")
+    observed = replace(observed, system=netsim.System(delay=law, cover=[cover]))
+    messages, none = messages_of(observed), np.zeros(3)
+    weights = Weights(1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, none, none, none, none, none + 3 * PRIOR)
+    state = first_state(messages, np.zeros((3, 3), np.int8))
+    odds, samples = messages.odds(messages.real, messages.noise), np.zeros((1, 8), np.int32)
+    seeds, counts = np.random.default_rng(0).integers(2**64, size=6000, dtype=np.uint64), 0
+    for seed in seeds:
+        sweep(messages.candidates, odds, weights, state, seed, samples)
+        counts += state.cells[:3, :3, 0]
+    exact = exact_counts(observed, lambda k: alpha * (1 - alpha) ** k if k >= 0 else 0, real, noise)
+    np.testing.assert_allclose(counts / len(seeds), exact, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [netsim.BinomialPoolMix(period=1, alpha=0.1), netsim.ThresholdPoolMix(threshold=30, keep=22)],
+)
+def test_a_late_view_knows_how_many_messages_were_inside(mix):
+    run = simulate(mix, 1000)
+    inside = ((run.messages["sent"] < 200.5) & (run.messages["delivered"] >= 200.5)).sum()
+    found = messages_of(run.observed.between(200.5, 1000)).inside_at_start
+    assert found == pytest.approx(inside, abs=2)
+
+
+def test_r_hat_tells_chains_that_disagree():
+    rng, pairs = np.random.default_rng(0), np.arange(50)
+
+    def chain(mean):
+        return [Draw(pairs, rng.poisson(mean, 50)) for _ in range(40)]
+
+    assert r_hat([chain(30), chain(30)], 50) == pytest.approx(1, abs=0.02)
+    assert r_hat([chain(30), chain(50)], 50) > 1.3
