@@ -51,8 +51,12 @@ def own_members(kind):
     return [
         (key, getattr(each, "__func__", each))
         for key, each in members.items()
-        if not key.startswith(("_", "model_")) and isinstance(each, kinds) and each.__doc__
+        if not key.startswith(("_", "model_")) and isinstance(each, kinds) and is_public(each)
     ]
+
+
+def is_public(thing):
+    return thing.__doc__ and ":meta private:" not in thing.__doc__
 
 
 def member(named):

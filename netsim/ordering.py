@@ -19,7 +19,9 @@ def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
     rounded = times - times.min()
     rounded /= rounded.max() or 1
     rounded *= 2.0 ** min(52, 62 - len(times).bit_length())
-    order, coarse = _sort_by(rounded.astype(np.int64))
+    coarse = rounded.astype(np.int64)
+    del rounded
+    order = _sort_in_place(coarse)
     repeats = coarse[1:] == coarse[:-1]
     if repeats.any() and (tiebreaks or (np.diff(times.take(order)) < 0).any()):
         tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
@@ -30,19 +32,19 @@ def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
             for key in reversed(telling):
                 ranked = ranked.take(key.take(ranked).argsort(kind="stable"))
             group = np.append(0, ~follows).cumsum()
-            order[tied] = rows.take(ranked.take(_sort_by(group.take(ranked))[0]))
+            order[tied] = rows.take(ranked.take(_sort_in_place(group.take(ranked))))
     return order
 
 
-def _sort_by(keys: Ints) -> tuple[Ints, Ints]:
-    """Sort small keys in place, and give the order too. With `argsort` it takes thrice as long."""
+def _sort_in_place(keys: Ints) -> Ints:
+    """Sort small keys, and give their order. `argsort` takes three times as long."""
     bits = len(keys).bit_length()
     keys <<= bits
     keys |= np.arange(len(keys))
     keys.sort()
     order = keys & ((1 << bits) - 1)
     keys >>= bits
-    return order, keys
+    return order
 
 
 def sort_within(times: Floats, values: Ints) -> Ints:

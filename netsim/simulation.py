@@ -13,17 +13,17 @@ from netsim.agents.behaviour import Behaviour, Script, Traffic
 from netsim.agents.cover import ConstantRate, Dummies, dummy_behaviours
 from netsim.agents.draining import drain
 from netsim.agents.engine import WINDOW, Engine
+from netsim.agents.garbage import rare_collections
 from netsim.agents.mix_rules import Mix
 from netsim.agents.user import MAX_MESSAGES
 from netsim.clock import just_after
 from netsim.errors import InputError, unknown
 from netsim.files import PathLike
 from netsim.network.topology import Network
-from netsim.public import cover_of, describe, public_system
+from netsim.observing import Observing
+from netsim.public import describe
 from netsim.settings import seconds
 from netsim.streams import Streams
-from netsim.trace.observed import Observed
-from netsim.trace.record import Record
 from netsim.trace.run import Run
 from netsim.trace.viewpoint import Observer
 
@@ -98,8 +98,9 @@ class Simulation:
         kind = type(traffic).__name__
         self._groups[kind] += 1
         rng = partial(self._streams.generator, kind, self._groups[kind])
-        for name, behaviour in traffic.behaviours(rng):
-            self.add_user(name, behaviour)
+        with rare_collections():
+            for name, behaviour in traffic.behaviours(rng):
+                self.add_user(name, behaviour)
 
     def run(
         self, until: float | str | None = None, *, progress: Callable[[float], None] | None = None
@@ -127,7 +128,17 @@ class Simulation:
             until=record.until,
             seed=self.seed,
             truth=record,
-            observe=partial(self._observe, record, self._paces()),
+            observe=Observing(
+                record=record,
+                observer=self._observer,
+                network=self._network,
+                layout=self._layout,
+                dummies=self._dummies,
+                everyone=self._first_users or [],
+                paces=self._paces(),
+                streams=self._streams,
+                scratch=self._scratch,
+            ),
             mixes=self._mix_facts(),
             logs=self._engine.world.logbook.frames(),
         )
@@ -186,33 +197,6 @@ class Simulation:
             }
             for (name, rule), station in stations
         }
-
-    def _observe(self, record: Record, paces: dict[str, float]) -> Observed:
-        observer = self._observer
-        sends, deliveries = observer.watch(record, self._streams, self._scratch)
-        schedule = self._dummies or ([Dummies()] if paces else [])
-        covers = [
-            cover_of(each, self._first_users or [], real, paces)
-            for each, real in zip(
-                schedule, record.real_rates([each.start for each in schedule]), strict=True
-            )
-        ]
-        has_queues = any(way.link.bandwidth for way in self._layout.all_ways())
-        watched = 1.0
-        if observer.users is not None:
-            watched = float(record.users.isin(observer.users).mean()) if len(record.users) else 1.0
-        system = partial(
-            public_system,
-            self._network,
-            self._layout,
-            observer,
-            sends,
-            deliveries,
-            covers,
-            watched=watched,
-            size=record.mean_size() if has_queues else 1.0,
-        )
-        return Observed(sends, deliveries, system, *observer.window(record.until))
 
 
 def _require(key: str, value: object, kind: type) -> None:

@@ -45,9 +45,7 @@ def poisson_blocks(
 ) -> Iterator[tuple[Floats, Floats]]:
     """Give a Poisson process's times, each with a number in [0, 1), the same for any block size."""
     while rate > 0:
-        draws = rng.random((user.block_size(rate), 2))
-        gaps = np.log(1 - draws[:, 0])
-        gaps /= -rate
-        times = running_sum(start, gaps)
+        draws = rng.random(2 * user.block_size(rate))
+        times = running_sum(start, np.log(1.0 - draws[::2]) / -rate)
         start = times.item(-1)
-        yield times, draws[:, 1].copy()
+        yield times, draws[1::2]

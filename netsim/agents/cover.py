@@ -54,7 +54,10 @@ class Dummies(Settings):
     start: Seconds = 0.0
 
     def rates(self, everyone: Iterable[str]) -> dict[int, dict[str, float]]:
-        """Give each kind's rates by name, leaving out the zeros."""
+        """Give each kind's rates by name, leaving out the zeros.
+
+        :meta private:
+        """
         given = {
             SENDER_DUMMY: self.senders,
             MIX_DUMMY: self.receivers,

@@ -7,12 +7,12 @@ from traceback import walk_tb
 from types import TracebackType
 from typing import TypeVar
 
-import numpy as np
 import simpy
 
 from netsim.agents.behaviour import Behaviour, Process, Script
 from netsim.agents.cover import ConstantRate
 from netsim.agents.dispatcher import Dispatcher
+from netsim.agents.garbage import rare_collections
 from netsim.agents.inbox import Inbox
 from netsim.agents.mail import Mail
 from netsim.agents.names import Names
@@ -24,7 +24,7 @@ from netsim.agents.wiring import Wiring
 from netsim.errors import InputError, NetsimError, SimulationError
 from netsim.files import PathLike
 from netsim.network.alarm import FIRST, STOP, event_at
-from netsim.network.batch import ROW, Batch, split
+from netsim.network.batch import Batch, split
 from netsim.network.stations import Services
 from netsim.network.topology import Layout
 from netsim.streams import Streams
@@ -47,8 +47,8 @@ class Engine:
         scratch: PathLike | None = None,
     ) -> None:
         self.env, self.names = simpy.Environment(0.0), Names()
-        self._mail = Mail(self.names)
         self._recorder = Recorder(self.env, Store(scratch))
+        self._mail = Mail(self.names, self._recorder.deliveries)
         self.wiring = Wiring(layout, Services(self.env, streams, self._end), self._recorder)
         self.dispatcher = Dispatcher(self.env, self.wiring, self._mail, window)
         self.world = World(self.env, streams, self.names, self.dispatcher, self._mail)
@@ -75,6 +75,7 @@ class Engine:
         if isinstance(behaviour, Behaviour):
             self.names.numbers(behaviour.contacts)
 
+    @rare_collections()
     def advance(self, until: float) -> None:
         """Run everything that happens before `until`."""
         if self._has_failed:
@@ -114,7 +115,10 @@ class Engine:
         )
 
     def discard(self) -> None:
-        """Let go of the record and the unread mail, for good."""
+        """Let go of the users, the record and the unread mail, for good."""
+        for *_, event in self.env._queue:
+            event.callbacks = []
+        del self.behaviours, self._owners, self.world.users
         self._recorder.discard()
         self._mail.discard()
 
@@ -133,19 +137,17 @@ class Engine:
             self.behaviours[self._started :], key=lambda pair: (pair[0].name, pair[0].label)
         )
         self.behaviours[self._started :], self._started = fresh, len(self.behaviours)
-        new_readers = []
+        readers = []
         for user, behaviour in fresh:
             number = self.names.get(user.name, -1)
             if getattr(behaviour, "reads_inbox", True):
                 user.inbox = Inbox(number, self.env.now, self.dispatcher.note_waiter)
-                if self._mail.expect(user.inbox):
-                    new_readers.append(number)
+                readers.append(number)
             if isinstance(behaviour, ConstantRate):
                 self.wiring.pace(number)
             self._owners[self.env.process(self._begin(user, behaviour))] = user
-        if new_readers and self.env.now:
-            for batch in self._mail_on_its_way(new_readers):
-                self._mail.shelve(batch)
+        if readers:
+            self._mail.expect(readers)
 
     def _begin(self, user: User, behaviour: Script) -> Process:
         try:
@@ -158,17 +160,6 @@ class Engine:
                 "it needs a `yield`, such as `yield user.env.timeout(1)`"
             )
         return process
-
-    def _mail_on_its_way(self, users: list[int]) -> Iterator[Batch]:
-        """Find the deliveries that were settled before these users had a behaviour to read them."""
-        for chunk in self._recorder.messages([]):
-            rows = chunk.fetch()
-            wanted = (rows["status"] == DELIVERED) & (rows["kind"] == REAL)
-            wanted &= (rows["time"] >= self.env.now) & np.isin(rows["receiver"], users)
-            batch = np.zeros(np.count_nonzero(wanted), ROW)
-            for field in rows.keys() - {"status"}:
-                batch[field] = rows[field][wanted]
-            yield batch
 
     def _end(self, batch: Batch, status: int) -> None:
         if not len(batch):

@@ -106,7 +106,10 @@ class Bursts(Settings):
     def spread(
         self, times: Floats, sizes: np.random.Generator, gaps: np.random.Generator
     ) -> tuple[Floats, Ints]:
-        """Give the times of all the messages in bursts that begin then, and each one's burst."""
+        """Give the times of all the messages in bursts that begin then, and each one's burst.
+
+        :meta private:
+        """
         counts = sizes.geometric(1 / self.size, len(times))
         burst = np.arange(len(times)).repeat(counts)
         firsts = counts.cumsum() - counts

@@ -1,6 +1,7 @@
 """Delivered messages, on their way from columns to the behaviours that read them."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from netsim.agents.inbox import Inbox, Message
 from netsim.agents.names import MAX_USERS, Names
+from netsim.arrays import Bools
 from netsim.clock import NEVER, Stamp, just_after
 from netsim.network.batch import NOBODY, Batch, join, ordered, split
 from netsim.network.timeline import Timeline
@@ -20,19 +22,20 @@ Letter = tuple[float, int, int, int, int, float, float, int]
 class Mail:
     """Every user's real deliveries, past and future.
 
-    For a behaviour that has not yet asked to receive, they stay on a shelf as columns. For one that
+    Until some behaviour asks to receive, nothing is kept, since `history` can give all that were
+    settled. Then they stay on a shelf as columns for those that have not yet asked. For one that
     has, they wait in order of time, and become objects only shortly before they are due.
     `ready` lists the inboxes that may have both a message and a waiter.
     """
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, history: Callable[[], Iterable[Batch]]) -> None:
+        self._history = history
         self.payloads: dict[int, Any] = {}
         self.ready: deque[Inbox] = deque()
         self.names = names.by_number
         self._open: defaultdict[int, list[Inbox]] = defaultdict(list)
         self._is_open = np.zeros(MAX_USERS, bool)
         self._unopened = np.zeros(MAX_USERS, np.int32)
-        self._has_readers = False
         self._unsorted_shelf: list[Batch] = []
         self._shelf: defaultdict[int, list[Batch]] = defaultdict(list)
         self._later = Timeline()
@@ -40,20 +43,25 @@ class Mail:
         self._soon_ends = 0.0
         self._released: Stamp = (0.0, 0)
 
-    def expect(self, inbox: Inbox) -> bool:
-        """Keep mail for an inbox that may open. Say whether none was being kept for its user."""
-        self._has_readers = True
-        self._unopened[inbox.user] += 1
-        return bool(self._unopened[inbox.user] == 1)
+    def expect(self, users: list[int]) -> None:
+        """Keep mail for a new inbox of each of these users."""
+        were_kept = self._unopened > 0
+        np.add.at(self._unopened, users, 1)
+        if self._open:
+            self._shelve_history((self._unopened > 0) & ~were_kept)
 
-    def shelve(self, batch: Batch) -> None:
-        if len(batch):
+    def _shelve_history(self, is_wanted: Bools) -> None:
+        for batch in self._history():
+            self._shelve(batch, is_wanted.take(batch["receiver"]))
+
+    def _shelve(self, batch: Batch, is_wanted: Bools) -> None:
+        if len(batch := split(batch, is_wanted)[0]):
             self._unsorted_shelf.append(batch)
 
     def add(self, batch: Batch) -> None:
         """Take real messages whose time of delivery is now settled."""
-        if self._has_readers:
-            self.shelve(split(batch, self._unopened.take(batch["receiver"]) > 0)[0])
+        if self._open:
+            self._shelve(batch, self._unopened.take(batch["receiver"]) > 0)
             self._queue(split(batch, self._is_open.take(batch["receiver"]))[0])
 
     def forget_payloads(self, batch: Batch, delivered: bool, until: float) -> None:
@@ -69,6 +77,8 @@ class Mail:
     def open(self, inbox: Inbox) -> None:
         """Start handing mail to an inbox, beginning with all that it has missed."""
         user = inbox.user
+        if not self._open:
+            self._shelve_history(self._unopened > 0)
         self._sort_shelf()
         shelved = ordered(join(self._shelf[user]))
         time, step = self._released

@@ -1,6 +1,6 @@
 """The observer: a process that writes down where every message went, and when."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,8 @@ import simpy
 
 from netsim.arrays import Floats, Ints
 from netsim.network.alarm import STATION, Alarm, Steps, start
-from netsim.network.batch import EMPTY, Batch, join
-from netsim.trace.codes import IN_FLIGHT
+from netsim.network.batch import EMPTY, ROW, Batch, join
+from netsim.trace.codes import DELIVERED, IN_FLIGHT, REAL
 from netsim.trace.store import Chunk, Columns, Store, compact
 
 _KEPT = ("id", "sender", "receiver", "kind", "sent", "reply_to", "size", "waited", "time", "step")
@@ -61,6 +61,16 @@ class Recorder:
         self._file()
         held = _message_columns([(batch, IN_FLIGHT) for batch in [EMPTY, *in_flight]])
         return [*self._messages, _chunk(held, "sent", lambda: held)]
+
+    def deliveries(self) -> Iterator[Batch]:
+        """Give back the real messages whose time of delivery is settled."""
+        for chunk in self.messages([]):
+            rows = chunk.fetch()
+            wanted = (rows["status"] == DELIVERED) & (rows["kind"] == REAL)
+            batch = np.zeros(np.count_nonzero(wanted), ROW)
+            for field in _KEPT:
+                batch[field] = rows[field][wanted]
+            yield batch
 
     def hops(self, pools: Iterable[tuple[int, Batch]]) -> list[Chunk]:
         """Give every visit to a mix so far, along with those still in these pools."""

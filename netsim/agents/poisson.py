@@ -74,7 +74,10 @@ class Poisson(Behaviour):
 
     @classmethod
     def of(cls, contacts: Sequence[str], rates: Floats, habits: Habits) -> Self:
-        """Make one from checked parts, which many users can share."""
+        """Make one from checked parts, which many users can share.
+
+        :meta private:
+        """
         poisson = cls.__new__(cls)
         poisson._start(contacts, rates, habits)
         return poisson
@@ -106,7 +109,7 @@ class Poisson(Behaviour):
         on_clock = presence.clock_times if presence else np.asarray
         start = presence.online_by(user.env.now) if presence else user.env.now
         for times, draws in poisson_blocks(user, user.rng, rate, start):
-            last = on_clock(times[-1:]).item()
+            last = (on_clock(times[-1:]) if presence else times).item(-1)
             if rhythm:
                 factor = rhythm.factor(on_clock(times) - shift)
                 kept = awake.random(len(times)) * (1 + rhythm.depth) < factor

@@ -26,7 +26,10 @@ class _Group(Habits):
         raise NotImplementedError
 
     def behaviours(self, rng: NewStream) -> Iterator[tuple[str, Poisson]]:
-        """Give each user's name and behaviour."""
+        """Give each user's name and behaviour.
+
+        :meta private:
+        """
         names, profiles = self._profiles(rng)
         shared = Habits(**{key: getattr(self, key) for key in Habits.model_fields})
         for sender, contacts, rates in profiles:

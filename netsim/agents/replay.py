@@ -33,7 +33,10 @@ class Replay:
     def behaviours(
         self, rng: Callable[..., np.random.Generator]
     ) -> Iterator[tuple[str, Behaviour]]:
-        """Give each sender's name, and the behaviour that sends its rows."""
+        """Give each sender's name, and the behaviour that sends its rows.
+
+        :meta private:
+        """
         codes, found = pd.factorize(pd.concat([self.log["sender"], self.log["receiver"]]))
         senders, receivers = np.split(codes, 2)
         names, times = np.array(found, dtype=object), self.log["time"].to_numpy()

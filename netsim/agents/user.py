@@ -25,6 +25,7 @@ from netsim.trace.logbook import Logbook
 
 MAX_MESSAGES = 1_000_000_000
 _WINDOWS_AHEAD = 4
+_SMALLEST_BLOCK = 24
 _UNSENT_LIMIT = 20_000_000
 
 
@@ -169,14 +170,22 @@ class User:
     # The rest is for behaviours that draw their traffic ahead, in blocks.
 
     def addresses(self, names: Sequence[str]) -> Ints:
-        """Give the numbers by which `post` knows these users."""
+        """Give the numbers by which `post` knows these users.
+
+        :meta private:
+        """
         if names is not self._contacts[0] or not isinstance(names, tuple):
             self._contacts = names, self._numbers.numbers(names)
         return self._contacts[1]
 
     def block_size(self, rate: float | None = None) -> int:
-        """Say how many messages to draw next. The draws themselves must not depend on it."""
-        most = max(16, _WINDOWS_AHEAD * self._dispatcher.window // len(self._world.users))
+        """Say how many messages to draw next. The draws themselves must not depend on it.
+
+        :meta private:
+        """
+        most = max(
+            _SMALLEST_BLOCK, _WINDOWS_AHEAD * self._dispatcher.window // len(self._world.users)
+        )
         most = min(most, self._dispatcher.window)
         if rate is None:
             return most
@@ -195,6 +204,8 @@ class User:
         """Hand over a block of messages, unchecked.
 
         Users who share one sequence of messages give its name and their `places` in it.
+
+        :meta private:
         """
         self.has_sent_real |= kind == REAL
         ids: Ints
@@ -213,7 +224,7 @@ class User:
             )
             outbox.blocks.append(block)
             outbox.count += len(times)
-            if (earliest := times.min().item()) < outbox.earliest:
+            if (earliest := times.item(times.argmin())) < outbox.earliest:
                 dispatcher.note_send(earliest)
             if outbox.count >= dispatcher.window:
                 dispatcher.request_catch_up()

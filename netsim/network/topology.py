@@ -82,7 +82,10 @@ class Network(Link):
         return None
 
     def layout(self, mix: Any = None) -> Layout:
-        """Resolve every node's mix and every link's settings."""
+        """Resolve every node's mix and every link's settings.
+
+        :meta private:
+        """
         edges = self._edges()
         names = sorted({node for edge in edges for node in edge} - {SENDERS, RECEIVERS})
         mixes = self._own_mixes() | self.mixes

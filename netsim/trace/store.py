@@ -14,8 +14,8 @@ from netsim.arrays import Ints
 from netsim.files import PathLike
 
 Columns = dict[str, NDArray[Any]]
-PIECE_ROWS = 1 << 19
-MEMORY = 300_000_000
+PIECE_ROWS = 1 << 18
+MEMORY = 64_000_000
 
 
 class Store:
@@ -108,4 +108,14 @@ def in_pieces(
             parts, rows = [take(columns, np.flatnonzero(~is_due))], 0
             if 2 * len(parts[0][time]) > len(is_due):
                 columns, is_due = take(columns, np.flatnonzero(is_due)), is_due[is_due]
-            yield take(columns, order(columns)[: np.count_nonzero(is_due)])
+            yield from _cut(columns, time, order(columns)[: np.count_nonzero(is_due)])
+
+
+def _cut(columns: Columns, time: str, rows: Ints) -> Iterator[Columns]:
+    """Take these rows, which are in order of time, in pieces of about the usual size."""
+    cuts = []
+    if len(rows) > 2 * PIECE_ROWS:
+        times = columns[time].take(rows)
+        cuts = sorted(set(times.searchsorted(times[::PIECE_ROWS]).tolist()) - {0})
+        del times
+    return (take(columns, part) for part in np.split(rows, cuts))

@@ -53,25 +53,37 @@ class Observer(Settings):
         return self
 
     def check_mixes(self, mixes: Iterable[str]) -> None:
-        """Refuse a corrupt mix that is not one of these."""
+        """Refuse a corrupt mix that is not one of these.
+
+        :meta private:
+        """
         for name in sorted(set(self.corrupt).difference(mixes)):
             raise InputError(f"observer.corrupt: {unknown('mix', name, mixes)}")
 
     def read_clock(self, times: Floats, random: Random) -> Floats:
-        """Give the times that the observer writes down. `random(purpose)` draws for each."""
+        """Give the times that the observer writes down. `random(purpose)` draws for each.
+
+        :meta private:
+        """
         if self.jitter:
             normal = np.sqrt(-2 * np.log(random("radius"))) * np.cos(2 * np.pi * random("angle"))
             times = times + self.jitter * normal
         return ticks(times, self.resolution) * self.resolution if self.resolution else times
 
     def window(self, until: float) -> tuple[float, float]:
-        """Give the time that is watched, of a run that lasted `until` then."""
+        """Give the time that is watched, of a run that lasted `until` then.
+
+        :meta private:
+        """
         return min(self.start, until), min(self.end or until, until)
 
     def watch(
         self, record: Record, streams: Streams, scratch: PathLike | None
     ) -> tuple[Sightings, Sightings]:
-        """Give the sends and the deliveries that are seen. They keep no hold on the record."""
+        """Give the sends and the deliveries that are seen. They keep no hold on the record.
+
+        :meta private:
+        """
         watched = None if self.users is None else self._watched(record)
         start, end = self.window(record.until)
         drafts, store = Store(scratch), Store(scratch)

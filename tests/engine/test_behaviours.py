@@ -194,3 +194,27 @@ def test_a_run_past_the_limits_is_refused_before_it_starts():
         simulation(ann=writes([1])).run(until=1e18)
     with pytest.raises(netsim.InputError, match="users"):
         netsim.Population(users=10**7, rate=1)
+
+
+@pytest.mark.parametrize("window", [3, 1000])
+@pytest.mark.parametrize("first_reader_at", [0, 20, 99])
+def test_a_late_reader_gets_all_that_it_missed_once(window, first_reader_at):
+    got = {"bo": [], "cy": [], "di": []}
+
+    def reader(start):
+        def read(user):
+            yield user.wait_until(start)
+            while True:
+                got[user.name].append((yield user.receive()).id)
+
+        return read
+
+    sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=3), seed=1, window=window)
+    sim.add_user("ann", netsim.Poisson({"bo": 1, "cy": 1, "di": 1}))
+    sim.add_user("bo", reader(first_reader_at))
+    sim.add_user("cy", reader(40))
+    sim.run(until=30)
+    sim.add_user("di", reader(50))
+    messages = sim.run(until=100).messages.dropna(subset="delivered").sort_values("delivered")
+    messages = messages.query("receiver != 'di' or delivered >= 30")
+    assert got == {name: own.tolist() for name, own in messages.groupby("receiver")["id"]}
