@@ -40,17 +40,20 @@ def sweep(
     import netsim
     from netsim.experiments.sweeps.folder import RESULTS, SUMMARY
 
+    fixed = read_overrides(overrides)
+    own = {key: fixed.pop(key) for key in ("repeats", "seed", "methods", "observe") if key in fixed}
     try:
         with progress_bar("Sweeping") as progress, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"netsim: {message}", file=sys.stderr)
             result = netsim.sweep(
                 file,
-                fixed=read_overrides(overrides) or None,
+                fixed=fixed or None,
                 plugins=plugins,
                 out=out,
                 jobs=jobs,
                 scheduler=scheduler,
                 progress=progress,
+                **own,
             )
     except KeyboardInterrupt:
         print("netsim: stopped; the same command resumes the sweep", file=sys.stderr)

@@ -12,7 +12,7 @@ def test_the_command_gives_the_rows_of_a_plain_loop_and_notices_changes(mail, pl
     done = cli(*COMMAND, "--jobs", 2, "--json")
     assert (done.code, done.json()["rows"], done.json()["failed"]) == (1, 18, 6)
     assert "1 of 3 points cannot run" in done.err
-    assert "4 x ValueError: too soon" in done.err
+    assert "4 x the attack 'guess' raised ValueError: too soon" in done.err
     rows = pd.read_csv("out/results.csv")
     assert rows.dropna(subset="mse")[list(plain_rows[0])].to_dict("records") == plain_rows
     assert rows.query("`mix.alpha` == 7")["failure"].str.contains("mix.alpha").tolist() == [1, 1]
@@ -32,6 +32,7 @@ def test_the_command_gives_the_rows_of_a_plain_loop_and_notices_changes(mail, pl
         refused = cli(*COMMAND, "--jobs", 1)
         assert (refused.code, f"(changed: {blamed})" in refused.err) == (2, True)
         (mail / name).write_text(original)
+    assert "(changed: seed)" in cli(*COMMAND, "--jobs", 1, "--set", "seed=9").err
     assert "least-squares" in cli(*COMMAND, "--jobs", 1).out
     assert (mail / "out/results.csv").read_bytes() == results
 

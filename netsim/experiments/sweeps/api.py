@@ -63,9 +63,9 @@ def sweep(
     """
     if jobs is not None and scheduler:
         raise InputError("give jobs or a scheduler, not both: a cluster uses all its workers")
-    given = {"vary": vary, "repeats": repeats, "seed": seed, "fixed": fixed, "by": by}
-    given |= {"methods": methods, "observe": observe, "plugins": plugins}
-    given = {key: value for key, value in given.items() if value is not None}
+    runs = {"vary": vary, "repeats": repeats, "seed": seed, "fixed": fixed, "plugins": plugins}
+    rows = {"methods": methods, "observe": observe, "by": by}
+    given = {key: value for key, value in [*runs.items(), *rows.items()] if value is not None}
     workers = Cluster(scheduler) if scheduler else Crew(jobs)
     with closing(workers):
         with request_for(target, given) as request:

@@ -20,28 +20,37 @@ _GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME")
 
 def own_modules(*functions: Any) -> list[ModuleType]:
     """List the loaded modules of the projects that `functions` come from, unless installed."""
-    roots = {_project(function) for function in functions} or {Path.cwd()}
-    return [
+    homes = [_home(function) for function in functions]
+    roots = {_project(home) for home in homes} or {Path.cwd()}
+    made_in_memory = [home for home in homes if home and not home.__spec__ and not _file(home)]
+    return made_in_memory + [
         module
         for name, module in list(sys.modules.items())
         if isinstance(module, ModuleType)
         and name == vars(module).get("__name__")
         and (top := name.partition(".")[0]) != "netsim"
         and top not in sys.stdlib_module_names
-        and (file := vars(module).get("__file__") or "").endswith(".py")
+        and (file := _file(module)).endswith(".py")
         and "-packages" not in file
         and any(map(Path(file).absolute().is_relative_to, roots))
     ]
 
 
-def _project(function: Any) -> Path:
+def _home(function: Any) -> ModuleType | None:
     while isinstance(function, functools.partial):
         function = function.func
-    home = sys.modules.get(getattr(function, "__module__", ""))
-    if not (file := getattr(home, "__file__", None)):
+    return sys.modules.get(getattr(function, "__module__", ""))
+
+
+def _file(module: ModuleType) -> str:
+    return vars(module).get("__file__") or ""
+
+
+def _project(home: ModuleType | None) -> Path:
+    if not home or not _file(home):
         return Path.cwd()  # a notebook
-    package = getattr(home, "__package__", None)
-    return Path(file).absolute().parents[package.count(".") + 1 if package else 0]
+    depth = home.__package__.count(".") + 1 if home.__package__ else 0
+    return Path(_file(home)).absolute().parents[depth]
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -117,8 +126,8 @@ class _Hasher(NumpyHasher):  # type: ignore[misc]
         if isinstance(value, CodeType):
             return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
         if isinstance(value, ModuleType):
-            own = value.__name__ in self._modules
-            return file_digest(Path(str(value.__file__))) if own else value.__name__
+            own = value.__name__ in self._modules and _file(value)
+            return file_digest(Path(_file(value))) if own else value.__name__
         if isinstance(value, _CACHED | staticmethod | classmethod):
             return [value.__wrapped__]
         if isinstance(value, property):

@@ -1,6 +1,5 @@
 """Runs on this machine's cores, in joblib's worker processes."""
 
-import atexit
 import gc
 import os
 import signal
@@ -41,21 +40,23 @@ class Crew:
         if jobs is not None and not (isinstance(jobs, Integral) and 1 <= jobs <= MAX_JOBS):
             raise InputError(f"jobs must be a whole number from 1 to {MAX_JOBS}, not {jobs!r}")
         self._size: int = jobs or cpu_count()
+        self._module = __name__
         self._idle: list[ProcessPoolExecutor] = []
         self._running: dict[Future[Outcome], tuple[Task, ProcessPoolExecutor]] = {}
 
     def start_early(self, module: str, runs: int) -> None:
-        """Have workers import `module` on the cores that this process leaves free."""
+        """Have every worker import `module` first, and start those for which a core is free."""
+        self._module = module
         for _ in range(min(self._size, runs) - 1):
-            self._idle.append(pool := _pool())
-            pool.submit(_preload, module)
+            self._idle.append(pool := _pool(module))
+            pool.submit(int)  # a pool starts its process with its first task
 
     def run(self, job: Job, tasks: list[Task]) -> Generator[Outcome]:
         """Give each task's outcome as it finishes."""
         waiting, deaths = deque(tasks), Counter[int]()
         while waiting or self._running:
             while waiting and len(self._running) < self._size:
-                pool = self._idle.pop() if self._idle else _pool()
+                pool = self._idle.pop() if self._idle else _pool(self._module)
                 try:
                     future = pool.submit(_run, job, waiting[0])
                 except BrokenProcessPool:
@@ -81,14 +82,19 @@ class Crew:
             pool.shutdown(kill_workers=True)
 
 
-def _pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
+def _pool(module: str) -> ProcessPoolExecutor:
+    arguments = os.getpid(), module
+    return ProcessPoolExecutor(1, initializer=_start, initargs=arguments, env=_ONE_THREAD)
 
 
-def _start(parent: int) -> None:
+def _start(parent: int, module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-    atexit.register(gc.freeze)  # sifting every library's objects would hold up the exit
+    # Libraries leave no garbage, and sifting their objects slows the start, each run and the exit.
+    gc.disable()
+    import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 def _follow(parent: int) -> None:
@@ -96,10 +102,6 @@ def _follow(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
-
-
-def _preload(module: str) -> None:
-    import_module(module)
 
 
 def _run(job: Job, task: Task) -> Outcome:

@@ -73,12 +73,13 @@ def request_for(target: Callable[..., Any] | PathLike, given: dict[str, Any]) ->
                 f'{target}: this is a scenario; a sweep file names one, as scenario = "FILE", '
                 "and says what to vary"
             )
-        yield Request(target=target, **given)
+        yield Request(target=target if callable(target) else Path(target), **given)
         return
     try:
         written = _arguments(content, Path(target).parent)
-        fixed = {**written["fixed"], **given.get("fixed", {})}
-        yield Request(**written | given | {"fixed": fixed})
+        arguments = written | given
+        arguments["fixed"] = {**written["fixed"], **arguments["fixed"]}
+        yield Request(**arguments)
     except InputError as error:
         raise InputError(f"{target}: {error}") from None
 

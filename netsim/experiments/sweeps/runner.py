@@ -1,6 +1,5 @@
 """Carry a sweep out: plan its runs, skip those already made, hand out the rest."""
 
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -81,7 +80,7 @@ class _Files:
     def _mark(self, path: Path) -> Path | InputFile:
         if not path.is_file():
             return path
-        path = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name and folder
+        path = path.parent.resolve() / path.name  # a link keeps its own name and folder
         self.stamps.setdefault(path, _stamp(path))
         return InputFile(path)
 

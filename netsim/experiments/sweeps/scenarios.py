@@ -22,6 +22,7 @@ from netsim.solvers.methods import METHODS, attack, checked_options
 Attacks = dict[str, tuple[str, dict[str, Any]]]  # by label: a method, and its options
 Kinds = dict[tuple[str, str], Any]  # by registry and name
 
+_RENAMED = {"dummies": "dummies_sent"}  # a varied [dummies] table has the column of that name
 _REGISTRIES: dict[str, dict[str, Any]] = {
     "mix": MIX_KINDS,
     "behaviour": BEHAVIOUR_KINDS,
@@ -76,8 +77,7 @@ def measure(
         _REGISTRIES[registry][name] = kind
     loaded = load_scenario(scenario, fixed | changes)
     run = loaded.run(seed)
-    # A varied [dummies] table has the column of that name.
-    costs = {"dummies_sent" if k == "dummies" else k: v for k, v in metrics.summary(run).items()}
+    costs: Row = {_RENAMED.get(name, name): value for name, value in metrics.summary(run).items()}
     if not methods:
         yield costs
         return
