@@ -1,5 +1,6 @@
 """Runs on a Dask cluster, whose workers need netsim installed but no disk in common."""
 
+import logging
 import threading
 import uuid
 import warnings
@@ -63,6 +64,7 @@ class Cluster:
     def _connect(self) -> Any:
         try:
             from distributed import Client
+            from distributed.utils import silence_logging_cmgr
         except ImportError:
             raise InputError("a scheduler needs Dask: pip install 'netsim[cluster]'") from None
         try:
@@ -71,6 +73,8 @@ class Cluster:
             raise InputError(
                 f"no Dask scheduler at {self._address} ({error}); give the address that it printed"
             ) from None
+        # When its scheduler goes, Dask logs pages of tracebacks that would bury our one line.
+        self._connection.enter_context(silence_logging_cmgr(logging.CRITICAL))
         self._connection.enter_context(client)
         if not client.nthreads():
             warnings.warn(
