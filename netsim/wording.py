@@ -1,6 +1,7 @@
 """Numbers and names as people read them, in plots and reports."""
 
 import math
+import re
 from typing import Any
 
 UNKNOWN = "unknown"
@@ -86,7 +87,11 @@ def setting(key: str, value: Any) -> str:
 
     >>> setting("observe", 7200.0), setting("mix.alpha", 0.25), setting("observe", math.inf)
     ('2 hours', '0.25', 'whole run')
+    >>> setting("mix", '{"kind": "timed", "period": 60}')
+    'timed, period 60'
     """
+    if isinstance(value, str) and value.startswith('{"'):  # a whole table of a scenario
+        return label(re.sub(r'"kind": |[{}]|":?', "", value), 60)
     if not isinstance(value, float):
         return label(value)
     if key == "observe":

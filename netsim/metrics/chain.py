@@ -24,8 +24,7 @@ def check_model(mixes: Mixes) -> None:
         if not facts["corrupt"] and not facts["memoryless"]:
             raise InputError(
                 f"entropy needs mixes that pick at random from all that they hold, and {name!r} "
-                f"is a {facts['rule']}, where it matters which message came when; measure it "
-                "with an attack instead"
+                f"does not, being {facts['rule']}; measure it with an attack instead"
             )
         if _fires_when_full_and_keeps_some(facts) and (facts["route_length"] or 1) > 1:
             raise InputError(

@@ -132,4 +132,5 @@ class _Tally:
 
 
 def _bin(seconds: Floats) -> Ints:
-    return ((seconds.view(np.int64) >> _DROPPED_BITS) - _FIRST_BIN).clip(0, _BINS - 1)
+    bins: Ints = (seconds.view(np.int64) >> _DROPPED_BITS) - _FIRST_BIN
+    return bins.clip(0, _BINS - 1)

@@ -38,7 +38,7 @@ def exposure(estimate: Estimate, run: Run) -> pd.DataFrame:
     busiest = str(estimate.blind.idxmax())
     named = estimate.profiles.idxmax(axis=1).reindex(senders, fill_value=busiest)
 
-    def true_share(receivers: "pd.Series[str]") -> "pd.Series[float]":
+    def true_share(receivers: "pd.Series[Any]") -> "pd.Series[float]":
         pairs = pd.MultiIndex.from_arrays([senders, receivers])
         return shares.reindex(pairs, fill_value=0).set_axis(senders)
 

@@ -1,5 +1,6 @@
 """Plots of a sweep's means, with their 95% confidence intervals."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from netsim.plots.style import BLIND, INK, SERIES, fit_scale, legend, styled
 from netsim.wording import label, setting, time_unit
 
 MAX_NAMED = 8  # points or ticks that get a label each
+_LETTERS_ACROSS = 42
 _TITLES = {
     "mse": "Attacker's squared error",
     "latency_p95": "Latency, 95th percentile (s)",
@@ -44,7 +46,7 @@ def sweep(
     x = x or result.keys[0]
     for key in {x, *(only or ())} - set(result.keys):
         raise InputError(unknown("key", key, result.keys))
-    blind = [name for name in [f"blind_{measure}"] if name in result.measures]
+    blind = _blind(result, measure)
     means = result.summary(measure, *blind) if x == "observe" else at_end(result, measure, *blind)
     for key, value in (only or {}).items():
         means = means[means[key] == value]
@@ -77,7 +79,7 @@ def sweep(
 def tradeoff(
     result: Sweep, cost: str = "latency_p95", privacy: str = "mse", ax: Axes | None = None
 ) -> Axes:
-    """Draw each point's `privacy` against its `cost`, under the attack that does best on it.
+    """Draw each point's `privacy` against its `cost`, under the best attack or a blind guess.
 
     Up and to the left is better. A line joins the points that no other beats on both.
     """
@@ -111,14 +113,25 @@ def at_end(result: Sweep, *measures: str) -> pd.DataFrame:
 
 
 def strongest(result: Sweep, error: str, *measures: str) -> pd.DataFrame:
-    """Give each point's row of `at_end` for the method that has the least `error`."""
-    means = at_end(result, error, *measures).dropna(subset=error)
+    """Give each point's row of `at_end` for the method that has the least `error`.
+
+    An attacker can always guess blindly, so the error is capped at a blind guess's.
+    """
+    blind = _blind(result, error)
+    means = at_end(result, error, *blind, *measures).dropna(subset=error)
+    for guess in blind:
+        ends = [error, f"{error}_low", f"{error}_high"]
+        means[ends] = means[ends].clip(upper=means[guess], axis=0)
     return _last_of_each(means, result.varied, error, ascending=False)
 
 
 def differing(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """Pick the keys that tell rows apart."""
     return [key for key in keys if table[key].nunique(dropna=False) > 1]
+
+
+def _blind(result: Sweep, measure: str) -> list[str]:
+    return [name for name in result.measures if name == f"blind_{measure}"]
 
 
 def _last_of_each(
@@ -143,9 +156,11 @@ def _lay_out(ax: Axes, key: str, values: "pd.Series[float]") -> "pd.Series[float
     if not _is_number_line(values):
         places, names = pd.factorize(values, use_na_sentinel=False)
         ticks = range(0, len(names), 1 + (len(names) - 1) // MAX_NAMED)
-        texts = [label(setting(key, names[tick]), 18) for tick in ticks]
-        slant = {"rotation": 30, "ha": "right"} if len("".join(texts)) > 30 else {}
-        ax.set_xticks(ticks, texts, parse_math=False, **slant)  # type: ignore[arg-type]
+        width = _LETTERS_ACROSS // len(ticks)
+        texts = [
+            textwrap.fill(label(setting(key, names[tick]), 4 * width), width) for tick in ticks
+        ]
+        ax.set_xticks(ticks, texts, parse_math=False)
         ax.set_xlim(-0.5, len(names) - 0.5)
         return pd.Series(places, values.index, float)
     if key == "observe":

@@ -149,6 +149,18 @@ def test_a_scenario_sweep_names_the_safest_setting(tmp_path):
     assert list(Page(found.html).plots) == [f"Plot: {title}" for title in titles]
 
 
+@pytest.mark.parametrize(
+    ("errors", "headline"),
+    [
+        ([0.2, 5, 1], "At 2 of 3 settings, no attack tried beats a blind guess."),
+        ([1, 5], "No attack tried does better than a blind guess."),
+    ],
+)
+def test_error_beyond_a_blind_guess_is_no_further_protection(errors, headline):
+    result = netsim.sweep(lambda e: {"mse": e, "blind_mse": 1}, {"e": errors}, jobs=1)
+    assert netsim.report(result).headline == headline
+
+
 def noisy(effect, name, seed):
     if effect < 0:
         raise ValueError("<b>no</b>")

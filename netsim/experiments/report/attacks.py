@@ -205,7 +205,7 @@ def _most_exposed(senders: pd.DataFrame, estimate: Estimate, run: Run) -> Sectio
         ]
         for name, row in senders.head(ROWS_SHOWN).iterrows()
     ]
-    header = ["Sender", "Messages", "Exposure", "Blind guess", "Main contact", "Share (true)"]
+    header = ["Sender", "Sent", "Exposure", "Blind guess", "Main contact", "Share (true)"]
     note = f"The {len(rows)} most exposed of {len(senders):,}." * (len(rows) < len(senders))
     text = (
         "Exposure is how much of a sender's profile the attack recovers. At 100% it knows exactly "

@@ -47,6 +47,6 @@ def _entropy(run: Run) -> str:
         return f"Entropy is not given: {refusal}."
     margin = f" ± {1.96 * found.error:.2f}" if found.error >= 0.005 else ""
     return (
-        f"Taken alone, a message is as well hidden as one among {number(2**found.bits)}: its "
-        f"entropy is {found.bits:.2f}{margin} bits."
+        "To an observer of every link, a message taken alone is hidden as one among "
+        f"{number(2**found.bits)}: its entropy is {found.bits:.2f}{margin} bits."
     )

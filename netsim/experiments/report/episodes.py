@@ -65,15 +65,15 @@ def _section(episode: Episode, advice: Advice) -> Section:
     rows = [
         [
             label(row["recipient"]),
+            row["decision"],
             number(row["size"]),
             number(row["alarms"]),
             f"{percent(row['leak_rate'])} ({percent(row['low'])} to {percent(row['high'])})",
             number(row["sum"]),
-            row["decision"],
         ]
         for row in partners.head(ROWS_SHOWN).to_dict("records")
     ]
-    header = ["Recipient", "Packets", "Alarms", "Believed leak rate", "Really leaked", "Advice"]
+    header = ["Recipient", "Advice", "Packets", "Alarms", "Believed leak rate", "Really leaked"]
     note = "Ranges are 95% credible intervals."
     note += f" The {len(rows)} busiest of {len(partners):,}." * (len(rows) < len(partners))
     some = f" The {MAX_DRAWN} busiest recipients." * (len(truth) > MAX_DRAWN)

@@ -1,6 +1,8 @@
 """The report of a sweep: which setting does best, and how sure that is."""
 
+from collections.abc import Hashable, Iterator
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -8,13 +10,14 @@ from netsim import plots
 from netsim.experiments.report.page import Chart, Report, Section, Table, Tile
 from netsim.experiments.sweeps.result import Sweep
 from netsim.plots.sweeps import at_end, differing, strongest
-from netsim.wording import counted, duration, give_or_take, label, number, percent, setting
+from netsim.wording import counted, duration, give_or_take, label, percent, setting
 
+Row = dict[Hashable, Any]
 ROWS_SHOWN, MEASURES_SHOWN = 24, 6
+_NO_GAIN = 0.995  # of a blind guess's error
 _COSTS = {"latency_p95": "latency", "overhead": "overhead"}
 _OF_SCENARIOS = ("mse", "blind_mse", *_COSTS, "loss")
 _INTERVALS = "Bars are 95% intervals of the mean over repeats."
-_ONE_RUN = "Without repeats there are no intervals, so a difference may be chance."
 
 
 def sweep_report(sweep: Sweep) -> Report:
@@ -41,70 +44,76 @@ def sweep_report(sweep: Sweep) -> Report:
 
 def _add_privacy(page: Report, sweep: Sweep, known: list[str]) -> None:
     costs = [name for name in _COSTS if name in known]
-    means = strongest(sweep, "mse", "blind_mse", *costs)
+    means = strongest(sweep, "mse", *costs).sort_values(costs)
     # Relative to a blind guess, so that settings with different numbers of users compare.
     blind = means["blind_mse"].where(means["blind_mse"] > 0)
-    left = means[["mse", "mse_low", "mse_high"]].div(blind, axis=0).fillna({"mse": 1})
-    most, least = left["mse"].idxmax(), left["mse"].idxmin()
-    keys = differing(means, sweep.varied)
-    best, worst = _point(means, most, keys), _point(means, least, keys)
-    shares = [_percent_left(left["mse"][row]) for row in (most, least)]
-    if not keys:
-        page.headline = f"The attack is left with {shares[0]} of a blind guess's error."
-    elif _overlap(left, "mse", most, least):
-        page.headline = "No setting clearly protects better than another."
+    left = {f"left{end}": means[f"mse{end}"] / blind for end in ("", "_low", "_high")}
+    ranked = _ranked(means.assign(**left).fillna({"left": 1}), "left")
+    best, worst, keys = ranked[0], ranked[-1], differing(means, sweep.varied)
+    if worst["left"] >= _NO_GAIN:
+        page.headline = "No attack tried does better than a blind guess."
+        page.lede = "That shows no setting to be safe. Simulate for longer, or try other methods."
+    elif not keys:
+        page.headline = f"The attack is left with {_left(best)} of a blind guess's error."
+        page.lede = "The more error that the strongest attack tried is left with, the better."
     else:
-        page.headline = f"Senders are best protected at {best}."
-    page.lede = "The more error that the strongest attack tried is left with, the better."
-    if keys:
-        page.lede = (
-            f"The strongest attack tried is left with {shares[0]} of a blind guess's error at "
-            f"{best}, and with {shares[1]} at {worst}. {_doubt(left, 'mse', most)}"
-        )
-    for row, name, share in zip(dict.fromkeys([most, least]), (best, worst), shares, strict=False):
-        page.tiles.append(Tile(share, "of a blind guess's error", name))
-        if "latency_p95" in costs:
-            page.tiles.append(
-                Tile(duration(means["latency_p95"][row]), "latency, 95th percentile", name)
+        page.headline = f"Senders are best protected at {_point(best, keys)}."
+        if (unbroken := sum(row["left"] >= _NO_GAIN for row in ranked)) > 1:
+            page.headline = (
+                f"At {unbroken:,} of {len(ranked):,} settings, no attack tried beats a blind guess."
             )
-    charts = [
-        Chart(f"Error against {label(key)}", _INTERVALS, partial(plots.sweep, sweep, "mse", key))
-        for key in keys[:2] or differing(sweep.rows, sweep.keys[:1])
-    ]
-    if "observe" in sweep.keys and sweep.rows["observe"].nunique() > 1:
-        only = {"method": means["method"][most]} if keys and "method" in means else {}
-        caption = "".join(f"The method is {label(name)}. " for name in only.values()) + _INTERVALS
-        draw = partial(plots.sweep, sweep, "mse", "observe", only=only)
-        charts.append(Chart("Error against observation time", caption, draw))
-    for cost in costs:
-        if means[cost].max() > 1.05 * means[cost].min():
-            caption = "Up and to the left is better. The line joins the settings that none beats."
-            draw = partial(plots.tradeoff, sweep, cost, "mse")
-            charts.append(Chart(f"Privacy against {_COSTS[cost]}", caption, draw))
-    if charts:
+        elif _overlap(best, worst, "left"):
+            page.headline = "No setting clearly protects better than another."
+        page.lede = (
+            f"The strongest attack tried is left with {_left(best)} of a blind guess's error at "
+            f"{_point(best, keys)}, and with {_left(worst)} at {_point(worst, keys)}. "
+            f"{_doubt(ranked, 'left')}"
+        )
+    for row in [best, worst] if best["left"] > worst["left"] else [best]:
+        where = _point(row, keys)
+        page.tiles.append(Tile(_left(row), "of a blind guess's error", where))
+        if "latency_p95" in costs:
+            page.tiles.append(Tile(duration(row["latency_p95"]), "latency, 95th percentile", where))
+    if charts := [*_error_charts(sweep, keys, best), *_tradeoffs(sweep, means, costs)]:
         text = "Higher error means better protection, up to that of a blind guess."
         page.sections.append(Section("How the settings compare", text, charts))
 
 
-def _percent_left(share: float) -> str:
-    return percent(share) if share >= 0.1 else f"{number(float(f'{100 * share:.2g}'))}%"
+def _error_charts(sweep: Sweep, keys: list[str], best: Row) -> Iterator[Chart]:
+    for key in keys[:2] or {"method"}.intersection(differing(sweep.rows, sweep.keys)):
+        draw = partial(plots.sweep, sweep, "mse", key)
+        yield Chart(f"Error against {label(key)}", _INTERVALS, draw)
+    if "observe" in differing(sweep.rows, sweep.keys):
+        only = {"method": best["method"]} if keys and "method" in best else {}
+        caption = "".join(f"The method is {label(name)}. " for name in only.values()) + _INTERVALS
+        draw = partial(plots.sweep, sweep, "mse", "observe", only=only)
+        yield Chart("Error against observation time", caption, draw)
+
+
+def _tradeoffs(sweep: Sweep, means: pd.DataFrame, costs: list[str]) -> Iterator[Chart]:
+    caption = "Up and to the left is better. The line joins the settings that none beats."
+    for cost in costs:
+        if means[cost].max() > 1.05 * means[cost].min():
+            draw = partial(plots.tradeoff, sweep, cost, "mse")
+            yield Chart(f"Privacy against {_COSTS[cost]}", caption, draw)
+
+
+def _left(row: Row) -> str:
+    return percent(row["left"]) if row["left"] >= 0.1 else f"{100 * row['left']:.2g}%"
 
 
 def _add_measures(page: Report, sweep: Sweep, measures: list[str]) -> None:
     first = measures[0]
-    means = at_end(sweep, first)
-    most, least = means[first].idxmax(), means[first].idxmin()
-    keys = differing(means, sweep.keys)
+    means = at_end(sweep, first).dropna(subset=first)
+    ranked, keys = _ranked(means, first), differing(means, sweep.keys)
     if not keys:
-        page.headline = f"The mean {label(first)} is {_mean(means, first, most)}."
+        page.headline = f"The mean {label(first)} is {_mean(ranked[0], first)}."
         return
-    high, low = (
-        f"{_mean(means, first, row)} at {_point(means, row, keys)}" for row in (most, least)
-    )
-    page.headline = f"{label(first)} is highest at {_point(means, most, keys)}."
-    if _overlap(means, first, most, least):
+    page.headline = f"{label(first)} is highest at {_point(ranked[0], keys)}."
+    if _overlap(ranked[0], ranked[-1], first):
         page.headline = f"No setting clearly changes {label(first)}."
-    page.lede = f"It runs from {low} to {high}. {_doubt(means, first, most)}"
+    high, low = (f"{_mean(row, first)} at {_point(row, keys)}" for row in (ranked[0], ranked[-1]))
+    page.lede = f"It runs from {low} to {high}. {_doubt(ranked, first)}"
     charts = [
         Chart(label(name), _INTERVALS, partial(plots.sweep, sweep, name, keys[0]))
         for name in measures
@@ -112,26 +121,29 @@ def _add_measures(page: Report, sweep: Sweep, measures: list[str]) -> None:
     page.sections.append(Section("How the settings compare", charts=charts))
 
 
-def _overlap(means: pd.DataFrame, name: str, higher: int | str, lower: int | str) -> bool:
-    low, high = means[f"{name}_low"][higher], means[f"{name}_high"][lower]
-    return bool(low <= high or means[name][higher] == means[name][lower])
+def _ranked(means: pd.DataFrame, name: str) -> list[Row]:
+    return means.sort_values(name, ascending=False, kind="stable").to_dict("records")
 
 
-def _doubt(means: pd.DataFrame, name: str, top: int | str) -> str:
-    if pd.isna(means[f"{name}_low"][top]):
-        return _ONE_RUN
-    close = sum(_overlap(means, name, top, row) for row in means.index.drop(top))
-    if close:
+def _overlap(higher: Row, lower: Row, name: str) -> bool:
+    return bool(higher[f"{name}_low"] <= lower[f"{name}_high"] or higher[name] == lower[name])
+
+
+def _doubt(ranked: list[Row], name: str) -> str:
+    top, *others = ranked
+    if pd.isna(top[f"{name}_low"]):
+        return "Without repeats there are no intervals, so a difference may be chance."
+    if close := sum(_overlap(top, other, name) for other in others):
         return f"The highest has a 95% interval that overlaps {counted(close, 'other')}."
     return "The highest has a 95% interval clear of all others."
 
 
-def _point(means: pd.DataFrame, row: int | str, keys: list[str]) -> str:
-    return ", ".join(f"{label(key)} = {setting(key, means[key][row])}" for key in keys)
+def _point(row: Row, keys: list[str]) -> str:
+    return ", ".join(f"{label(key)} = {setting(key, row[key])}" for key in keys)
 
 
-def _mean(means: pd.DataFrame, name: str, row: int | str) -> str:
-    return give_or_take(means[name][row], means[f"{name}_high"][row] - means[name][row])
+def _mean(row: Row, name: str) -> str:
+    return give_or_take(row[name], row[f"{name}_high"] - row[name])
 
 
 def _numbers(sweep: Sweep, measures: list[str]) -> Table:
@@ -139,9 +151,9 @@ def _numbers(sweep: Sweep, measures: list[str]) -> Table:
     keys = differing(means, sweep.keys)
     measures = [name for name in measures if means[name].any()][:MEASURES_SHOWN] or measures[:1]
     rows = [
-        [setting(key, means[key][row]) for key in keys]
-        + [f"{means['runs'][row]:,}", *(_mean(means, name, row) for name in measures)]
-        for row in means.index[:ROWS_SHOWN]
+        [setting(key, row[key]) for key in keys]
+        + [f"{row['runs']:,}", *(_mean(row, name) for name in measures)]
+        for row in means.head(ROWS_SHOWN).to_dict("records")
     ]
     note = "Means ± 95% margins"
     note += ", after the longest observation." if "observe" in sweep.keys else "."
