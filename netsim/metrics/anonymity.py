@@ -108,7 +108,8 @@ def _follow(
             end = stays["arrived"].iloc[-1]
             if stays["is_target"].any():
                 # A message that has lately left a mix may be on its way to one that is yet unread.
-                yield (settled := measure(stays, end, margin=slowest).dropna())
+                has_inner_links = len(run.mixes) > 1 or stays["hop"].max() > 1
+                yield (settled := measure(stays, end, slowest * has_inner_links).dropna())
                 stays["is_target"] &= ~stays["id"].isin(settled.index)
             since = stays.loc[stays["is_target"], "arrived"].to_numpy().min(initial=end)
             stays = stays[~(stays["left"] < since)]
