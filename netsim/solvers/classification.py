@@ -33,7 +33,7 @@ def link_from(estimate: Estimate, cut: float) -> Estimate:
 
 
 def link_by_cost(estimate: Estimate, *, false_link: float, missed_link: float) -> Estimate:
-    """Link where that costs less on average: P(related) > false_link / (false_link + missed_link)."""
+    """Link where it pays on average: P(related) > false_link / (false_link + missed_link)."""
     _check_costs(false_link, missed_link)
     if estimate.related is None:
         raise InputError(
@@ -134,7 +134,7 @@ class Curves:
 
     @property
     def misclassified_at_true_count(self) -> float:
-        """The share of wrong verdicts if as many pairs are linked as are related; ties at random."""
+        """The share of wrong verdicts if as many are linked as are related; ties at random."""
         true = self.table["true_links"].to_numpy()
         linked = true + self.table["false_links"].to_numpy()
         return float(2 * (true[-1] - np.interp(true[-1], linked, true)) / linked[-1])

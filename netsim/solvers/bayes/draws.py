@@ -72,7 +72,7 @@ def posterior_of(draws: Sequence[Draw], messages: Messages, known: Ints, old: fl
 def _reweighed_chances(
     draws: Sequence[Draw], drawn: Ints, shape: tuple[int, int], old: float
 ) -> Floats:
-    """Give the chances of the pairs ever `drawn`, by how common pairs of their sizes prove to be."""
+    """Give the chances of the pairs ever `drawn`, by how common pairs of their sizes are."""
     senders, receivers = shape
     sent, contacts = np.zeros((2, senders))
     for pair, count in draws:

@@ -184,7 +184,7 @@ def messages_of(observed: Observed) -> Messages:
 
 
 def _clumping(sent: csr_array) -> float:
-    """Give how often two sends of a round share their sender, over how often they would by chance."""
+    """Give how often two sends of a round share their sender, over how often chance would."""
     by_round, by_sender = sent.sum(axis=1), sent.sum(axis=0)
     by_chance = (by_round * (by_round - 1)).sum() * (by_sender**2).sum() / max(sent.sum(), 1) ** 2
     return float(((sent.data * (sent.data - 1)).sum() + 1) / (by_chance + 1))

@@ -11,6 +11,9 @@ from netsim.arrays import Floats, Ints
 compiled = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(inline="always")
 
+Around = tuple[float, float, float, float, float]
+
+NARROW = 16  # values of a guided cell that are weighed one by one
 BINS = 48  # of a guided cell's law; the last takes the whole tail
 PILOT = 32  # tables from which a round's count is first estimated
 
@@ -23,23 +26,42 @@ def _effective(total: int, squares: int, others: float) -> float:
 
 
 @inlined
-def _guided_cell(
-    low: int,
-    high: int,
-    row: int,
-    left: int,
-    below: int,
-    across: float,
-    down: float,
-    mass: Floats,
-    rng: Generator,
-) -> tuple[int, float]:
-    """Draw a cell in proportion to about how many tables complete it. Gives it and 1 / chance.
+def _gain(cell: int, around: Around) -> float:
+    """Give about how many tables complete `cell + 1`, over how many complete `cell`.
 
     The table is seen as four blocks: the cell, the rest of its row (`across` cells), the rest of
     its column (`down` cells) and all else. A block of m cells holds n in C(n + m - 1, n) ways.
-    A wide range is cut into bins, so the cost does not grow with the sums.
     """
+    row, left, below, across, down = around
+    beside, under, rest = row - cell, left - cell, below - left + cell + 1
+    ways = beside * under * (rest - 1 + across * down)
+    return ways / ((beside - 1 + across) * (under - 1 + down) * rest)
+
+
+@inlined
+def _pick(mass: Floats, bins: int, point: float) -> tuple[int, float]:
+    """Give the bin that holds `point` of the cumulative `mass`, and the mass before it."""
+    chosen = 0
+    for k in range(bins - 1):  # no early exit, which the processor could not predict
+        chosen += mass[np.uintp(k)] <= point
+    return chosen, (chosen > 0) * mass[max(chosen - 1, 0)]
+
+
+@inlined
+def _narrow_cell(low: int, high: int, around: Around, mass: Floats, u: float) -> tuple[int, float]:
+    """Draw a cell in proportion to about how many tables complete it. Gives it and 1 / chance."""
+    weight = total = mass[0] = 1.0
+    for k in range(high - low):
+        weight *= _gain(low + k, around)
+        total = mass[np.uintp(k + 1)] = total + weight
+    chosen, before = _pick(mass, high - low + 1, u * total)
+    return low + chosen, total / (mass[chosen] - before)
+
+
+@inlined
+def _wide_cell(low: int, high: int, around: Around, mass: Floats, u: float) -> tuple[int, float]:
+    """Do the same for a range cut into bins, so that the cost does not grow with the sums."""
+    row, left, below, _, _ = around
     typical = min(row * left / (row + below), (high - low) / 2)
     width, doublings = 1, 0
     while 2 * width < typical:
@@ -51,22 +73,15 @@ def _guided_cell(
         total += weight * min(width, high + 1 - low - bins * width)
         mass[bins] = total
         bins += 1
-        beside, under, rest = row - edge + 1, left - edge + 1, below - left + edge
-        step = (beside * under * (rest - 1 + across * down)) / (
-            (beside - 1 + across) * (under - 1 + down) * rest
-        )
+        step = _gain(edge - 1, around)
         for _ in range(doublings):
             step *= step
         weight = min(max(weight * step, 1e-9 * total), 1e250)
-    point = rng.random() * total
-    chosen, before = 0, 0.0
-    while chosen < bins - 1 and mass[chosen] <= point:
-        before = mass[chosen]
-        chosen += 1
+    chosen, before = _pick(mass, bins, u * total)
     first = low + chosen * width
     size = high + 1 - first if chosen == bins - 1 else width
     cells_per_mass = size / (mass[chosen] - before)
-    return first + min(int((point - before) * cells_per_mass), size - 1), total * cells_per_mass
+    return first + min(int((u * total - before) * cells_per_mass), size - 1), total * cells_per_mass
 
 
 @compiled
@@ -123,13 +138,14 @@ def fill_tables(
                 cell, high = max(0, left - below), min(row, left)
                 if cell < high:
                     down = _effective(below, squares, across + 1) if guided else 1.0
-                    if across * down > 1.0:
-                        cell, choices = _guided_cell(
-                            cell, high, row, left, below, across, down, mass, rng
-                        )
-                    else:
+                    around, u = (float(row), float(left), float(below), across, down), rng.random()
+                    if across * down <= 1.0:
                         choices = high - cell + 1.0
-                        cell += int(rng.random() * choices)
+                        cell += int(u * choices)
+                    elif high - cell < NARROW:
+                        cell, choices = _narrow_cell(cell, high, around, mass, u)
+                    else:
+                        cell, choices = _wide_cell(cell, high, around, mass, u)
                     weight *= choices
                     if weight > 1e100:
                         weight, log_weight = 1.0, log_weight + math.log(weight)
