@@ -37,11 +37,14 @@ def paper_rates(users: int = 100, total: float = 500) -> pd.DataFrame:
     return pd.DataFrame({"sender": names[senders], "receiver": names[receivers], "rate": rate})
 
 
+TRAFFIC = Traffic.from_pairs(paper_rates())
+
+
 class Theory:
     """One plan for the paper's traffic, and what equation 6 says of it."""
 
     def __init__(self, goal: str, budget: float, share: float, rounds: int) -> None:
-        traffic, delay = Traffic.from_pairs(paper_rates()), pool_delay(1, ALPHA)
+        traffic, delay = TRAFFIC, pool_delay(1, ALPHA)
         self.plan = plan_dummies(traffic, budget, goal, sender_share=share)
         self.errors = predict(traffic, delay, rounds, self.plan).by_pair()
         self.bare = predict(traffic, delay, rounds).by_pair().to_numpy()

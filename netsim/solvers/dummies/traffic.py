@@ -67,7 +67,10 @@ class Traffic:
 
     @cached_property
     def links(self) -> tuple[Ints, Ints, Floats]:
-        """For each of the `pairs`: its place among the senders and the receivers, and its share."""
+        """For each of the `pairs`: its place among the senders and the receivers, and its share.
+
+        :meta private:
+        """
         pairs = self.pairs
         assert pairs is not None
         sender, receiver = (
@@ -77,7 +80,10 @@ class Traffic:
         return sender, receiver, pairs["rate"].to_numpy() / self.senders.to_numpy()[sender]
 
     def require_messages(self) -> None:
-        """Raise `InputError` if there is nothing to protect."""
+        """Raise `InputError` if there is nothing to protect.
+
+        :meta private:
+        """
         if self.senders.empty or self.receivers.empty:
             raise InputError("there are no real messages, so there is nothing for dummies to hide")
 
