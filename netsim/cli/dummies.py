@@ -68,6 +68,13 @@ def dummies(
         Path | None, _option("LOG", "Plan from a log of sends (time, user), and --deliveries.")
     ] = None,
     deliveries: Annotated[Path | None, _option("LOG", "The log of deliveries.")] = None,
+    columns: Annotated[
+        str | None, _option("NAMES", "The logs' columns in order, as in time,user, if unclear.")
+    ] = None,
+    dayfirst: Annotated[
+        bool | None,
+        typer.Option("--dayfirst/--monthfirst", help="How the logs mean 01/02/2024, if unclear."),
+    ] = None,
     sigmas: Annotated[
         float, typer.Option(metavar="Z", help="Standard errors at which a pair is exposed.")
     ] = 3,
@@ -95,7 +102,15 @@ def dummies(
     netsim.load_plugins(plugins)
     if method not in method_names():
         raise InputError(unknown("method", method, method_names()))
-    settings, inputs = _source(file, sends, deliveries, read_overrides(overrides))
+    changes = read_overrides(overrides)
+    if sends and deliveries:
+        names = [name.strip() for name in columns.split(",")] if columns else None
+        logs = [sends, deliveries]
+        settings, inputs = _from_logs(file, changes, logs, columns=names, dayfirst=dayfirst)
+    elif file and not sends and not deliveries:
+        settings, inputs = _from_scenario(file, changes)
+    else:
+        raise InputError("name a scenario file, or both logs with --sends and --deliveries")
     check_targets([out, exposure], [file, weights, *inputs, *(plugins or ())])
     with progress_bar("Pilot run") as progress:
         design = netsim.design_dummies(
@@ -137,21 +152,25 @@ def dummies(
         print(f"Wrote {path}")
 
 
-def _source(
-    file: Path | None, sends: Path | None, deliveries: Path | None, overrides: dict[str, Any]
-) -> tuple[dict[str, Any], list[Path]]:
+def _from_scenario(file: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], list[Path]]:
     """Give the arguments of `design_dummies` that say what to protect, and their files."""
     import netsim
-    from netsim.experiments.dummy_design.operator import read_operator
 
-    if sends and deliveries:
-        return read_operator(file, sends, deliveries, overrides)
-    if sends or deliveries or not file:
-        raise InputError("name a scenario file, or both logs with --sends and --deliveries")
     scenario = netsim.load_scenario(file, overrides)
     # The plan that the scenario follows plays no part here, and may be replaced by a new one.
     inputs = [path for key, path in scenario.files.items() if not key.endswith(".plan")]
     return {"source": scenario}, inputs
+
+
+def _from_logs(
+    file: Path | None, overrides: dict[str, Any], logs: list[Path], **layout: Any
+) -> tuple[dict[str, Any], list[Path]]:
+    import netsim
+    from netsim.experiments.scenario.public_part import read_public_part
+
+    system = read_public_part(file, overrides | {"dummies": []})
+    source = netsim.read_sightings(logs[0], logs[1], **layout)
+    return {"source": source, "mix": system["mix"], "network": system["network"]}, logs
 
 
 def _facts(design: "DummyDesign", sigmas: float) -> dict[str, Any]:

@@ -68,10 +68,10 @@ def test_an_operators_logs(cli, mix):
     pd.DataFrame({"Time": times, "To": ["c", "d"] * 200}).to_csv("out.csv", index=False)
     logs = ("--sends", "in.csv", "--deliveries", "out.csv", "--budget", 400 / 399, *QUICK)
     assert "dayfirst" in cli("dummies", *mix, *logs).err
-    said = cli("dummies", *mix, *logs, "--set", "dayfirst=true", "--json").json()
+    said = cli("dummies", *mix, *logs, "--dayfirst", "--json").json()
     assert said["gain"] == pytest.approx(2.25)
     assert said["check"]
-    assert "which mix" in cli("dummies", *logs, "--set", "dayfirst=true").err
+    assert "which mix" in cli("dummies", *logs, "--dayfirst").err
 
 
 @pytest.mark.parametrize(
