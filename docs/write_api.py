@@ -21,8 +21,8 @@ MODULES = [
 ]
 INTRODUCTION = """# API reference
 
-Every public name, by module. `make docs` writes this page from the docstrings, whose examples run in
-the tests. Anything not listed here may change without notice.
+Every public name, by module. `make docs` writes this page from the docstrings, whose examples run
+in the tests. Anything not listed here may change without notice.
 """
 
 

@@ -1,4 +1,4 @@
-"""Wall time and peak memory of `netsim run` and `netsim attack` on large inputs (Linux or macOS)."""
+"""Wall time and peak memory of `netsim run` and `netsim attack` on large inputs, on Unix."""
 
 import argparse
 import json

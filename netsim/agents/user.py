@@ -183,10 +183,8 @@ class User:
 
         :meta private:
         """
-        most = max(
-            _SMALLEST_BLOCK, _WINDOWS_AHEAD * self._dispatcher.window // len(self._world.users)
-        )
-        most = min(most, self._dispatcher.window)
+        window = self._dispatcher.window
+        most = min(window, max(_SMALLEST_BLOCK, _WINDOWS_AHEAD * window // len(self._world.users)))
         if rate is None:
             return most
         expected = rate * max(0.0, self._dispatcher.horizon - self.env.now)

@@ -59,7 +59,7 @@ class Chunk(NamedTuple):
 
 
 def compact(column: NDArray[Any]) -> NDArray[Any]:
-    """Give a column its own memory. One that holds a single value, as many do, then takes no room."""
+    """Give a column its own memory, or none if it holds a single value, as many do."""
     if len(column) and column[0] == column[-1] and (column == column[0]).all():
         return np.broadcast_to(column[0], len(column))
     return column if column.flags.owndata else column.copy()
