@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 import pytest
 from relationship_runs import rounds, simulate
@@ -13,6 +14,7 @@ import netsim
 from netsim.solvers.bayes.draws import Draw, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import messages_of
+from netsim.solvers.bayes.network import network_of
 from netsim.solvers.bayes.prior import Weights
 from netsim.solvers.bayes.state import first_state
 from netsim.trace.system import Cover, Rounds
@@ -56,9 +58,10 @@ def test_the_chain_draws_from_the_exact_posterior(alpha, real, noise):
     observed = rounds("ab>xy", "ac>xz", "b>y") if alpha == 1 else rounds("ab>x", "ac>xy", "b>z")
     observed = replace(observed, system=netsim.System(delay=law, cover=[cover]))
     messages, none = messages_of(observed), np.zeros(3)
-    weights = Weights(1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, none, none, none, none, none + 3 * PRIOR)
+    no_habits = none, none, 0.0, np.zeros((3, 3), np.float32), none, none, none
+    weights = Weights(1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, *no_habits, rest=none + 3 * PRIOR)
     state = first_state(messages, np.zeros((3, 3), np.int8))
-    odds, samples = messages.odds(messages.real, messages.noise), np.zeros((1, 8), np.int32)
+    odds, samples = messages.odds(messages.real, messages.noise), np.zeros((1, 10), np.int32)
     seeds, counts = np.random.default_rng(0).integers(2**64, size=6000, dtype=np.uint64), 0
     for seed in seeds:
         sweep(messages.candidates, odds, weights, state, seed, samples)
@@ -76,6 +79,17 @@ def test_a_late_view_knows_how_many_messages_were_inside(mix):
     inside = ((run.messages["sent"] < 200.5) & (run.messages["delivered"] >= 200.5)).sum()
     found = messages_of(run.observed.between(200.5, 1000)).inside_at_start
     assert found == pytest.approx(inside, abs=2)
+
+
+def test_shared_contacts_are_the_resource_allocation_index():
+    sides = ["a>b", "b>c", "c>b", "a>d", "d>c", "d>e", "a>a"]
+    observed = rounds(*sides)
+    messages = messages_of(observed)
+    shared = network_of(messages, first_state(messages, np.zeros((4, 5), np.int8))).shared
+    graph = nx.Graph([side.split(">") for side in sides[:-1]])
+    pairs = [(i, j) for i in "abcd" for j in "abcde" if i != j]
+    for i, j, index in nx.resource_allocation_index(graph, pairs):
+        assert shared["abcd".index(i), "abcde".index(j)] == pytest.approx(index)
 
 
 def test_r_hat_tells_chains_that_disagree():

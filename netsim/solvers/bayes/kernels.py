@@ -6,7 +6,17 @@ from numba import njit
 from netsim.arrays import Ints
 from netsim.solvers.bayes.messages import TRIES, Candidates, Odds
 from netsim.solvers.bayes.prior import Weights
-from netsim.solvers.bayes.state import BACK, COUNT, RECENT, RECENT_BACK, WINDOW, State
+from netsim.solvers.bayes.state import (
+    BACK,
+    COUNT,
+    FIELDS,
+    LONG_WINDOW,
+    RECENT,
+    RECENT_BACK,
+    SEASON,
+    WINDOW,
+    State,
+)
 
 _STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _index = np.uintp  # unsigned, so that Numba need not allow for negative indices
@@ -30,21 +40,26 @@ def sweep(
     sender, sent_tick, receiver, delivered_tick, first, near, last, delay, _, as_sender = candidates
     as_receiver = candidates.as_receiver
     real, loop, signal, noisy = odds
-    each, old, mutual, anyone, oneself, reach, appeal, repeat, reply, rest = weights
-    source, target, cells, sent, recent_out, recent_in = state
+    each, old, mutual, anyone, oneself, reach, appeal, circle, shared = weights[:9]
+    repeat, reply, season, rest = weights[9:]
+    source, target, cells, sent, recent_out, recent_in, in_season = state
     deliveries = len(receiver)
 
-    def add(s: int, d: int, total: int, recent: int) -> None:
+    def add(s: int, d: int, total: int, recent: int, seasonal: int) -> None:
         if s >= 0 and not (loop[s] > 0 and as_sender[receiver[d]] == sender[s]):
             i, j = sender[s], receiver[d]
             cells[i, j, COUNT] += total
             cells[i, j, RECENT] += recent
             sent[i] += total
             recent_out[i] += recent
+            cells[i, j, SEASON] += seasonal
+            in_season[i] += seasonal
             if as_sender[j] != i:
                 cells[as_sender[j], as_receiver[i], BACK] += total
                 cells[as_sender[j], as_receiver[i], RECENT_BACK] += recent
                 recent_in[as_sender[j]] += recent
+                cells[as_sender[j], as_receiver[i], SEASON] += seasonal
+                in_season[as_sender[j]] += seasonal
 
     def weight(s: int, d: int, own: int, whole: bool) -> float:
         """Weigh the match of s and d by all other messages; `own` of this pair's are on the move.
@@ -54,10 +69,12 @@ def sweep(
         i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
         count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
         # Products stand in for branches, which the processor could not predict.
-        new = (back > 0) * mutual + (back == 0) * (anyone + reach[i] * appeal[j])
+        stranger = anyone + reach[i] * appeal[j] + circle * shared[i, j]
+        new = (back > 0) * mutual + (back == 0) * stranger
         liking = (count > 0) * (each * (count - 1) + old) + (count == 0) * new
         liking += repeat[i] * max(cells[i, j, RECENT] - own, 0)
         liking += reply[i] * cells[i, j, RECENT_BACK]
+        liking += season[i] * max(cells[i, j, SEASON] - own, 0)
         looping = False
         if (count | back) < 0:
             looping = back < 0 and loop[s] > 0
@@ -67,6 +84,7 @@ def sweep(
             if loop[s] > 0:
                 matched = matched and as_sender[receiver[target[s]]] != sender[s]
             lately = repeat[i] * max(recent_out[i] - matched, 0) + reply[i] * recent_in[i]
+            lately += season[i] * max(in_season[i] - matched, 0)
             scale = (each * max(sent[i] - matched, 0) + rest[i] + lately) / real[s]
             liking = loop[s] * scale if looping else liking
             liking = liking * signal[d] / scale if whole else liking
@@ -74,11 +92,12 @@ def sweep(
         return float(liking * delay[_index(min(lag, len(delay) - 1))])
 
     stride = -(-deliveries // len(samples))
-    for d in range(-WINDOW, deliveries + WINDOW + 1):
-        for change in range(-1, 2, 2):
-            edge = d + WINDOW if change > 0 else d - WINDOW - 1
+    for d in range(-LONG_WINDOW, deliveries + LONG_WINDOW + 1):
+        for k in range(4):  # one message enters each window, and one leaves it
+            width, change = WINDOW if k < 2 else LONG_WINDOW, 1 if k & 1 else -1
+            edge = d + width if change > 0 else d - width - 1
             if 0 <= edge < deliveries:
-                add(source[edge], edge, 0, change)
+                add(source[edge], edge, 0, change * (k < 2), change * (k >= 2))
         if not 0 <= d < deliveries:
             continue
         choices = last[d] - first[d]
@@ -123,7 +142,9 @@ def sweep(
                     send, delivery = t if 0 < k < 3 else s, e if k & 1 else d
                     change = -1 if k < 2 else 1
                     if delivery >= 0:
-                        add(send, delivery, change, change * (abs(delivery - d) <= WINDOW))
+                        apart = abs(delivery - d)
+                        recent, seasonal = apart <= WINDOW, apart <= LONG_WINDOW
+                        add(send, delivery, change, change * recent, change * seasonal)
                         source[delivery] = send
                     if send >= 0:
                         target[send] = delivery
@@ -132,6 +153,6 @@ def sweep(
             s, sample = source[d], samples[d // stride]
             i, j = sender[s] if s >= 0 else -1, receiver[d]
             sample[0], sample[1] = i, j
-            sample[2], sample[3] = recent_out[i], recent_in[i]
-            for field in range(4):
-                sample[4 + field] = cells[i, j, field]
+            sample[2], sample[3], sample[4] = recent_out[i], recent_in[i], in_season[i]
+            for field in range(FIELDS):
+                sample[5 + field] = cells[i, j, field]

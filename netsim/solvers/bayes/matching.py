@@ -9,20 +9,14 @@ from netsim.arrays import Ints
 from netsim.solvers.bayes.draws import Draw, posterior_of, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import Messages, Odds
+from netsim.solvers.bayes.network import Network, network_of
 from netsim.solvers.bayes.posterior import Posterior
-from netsim.solvers.bayes.prior import (
-    FIRST_STRENGTHS,
-    HABITS,
-    OLD,
-    Network,
-    learn,
-    network_of,
-    weights_of,
-)
-from netsim.solvers.bayes.state import first_state
+from netsim.solvers.bayes.prior import FIRST_STRENGTHS, HABITS, OLD, learn, weights_of
+from netsim.solvers.bayes.state import FIELDS, first_state
 from netsim.solvers.methods import Progress
 
 FIXED_SWEEPS = 4  # the first guess is near random, and would teach the prior nothing
+RECOUNT = 8  # sweeps between two counts of shared contacts
 SAMPLES = 8_000  # messages from which the prior is learnt at each sweep
 MAX_DRAWS = 100  # kept from each chain
 SETTLED, CONVERGED = 1.1, 1.2  # values of R-hat: the aim, and the most that passes
@@ -35,7 +29,7 @@ class Chain:
         self._messages, self._rng = messages, rng
         self._odds = messages.odds(messages.real, messages.noise)
         self._state = first_state(messages, known)
-        self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 8), -1, np.int32)
+        self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 5 + FIELDS), -1, np.int32)
         self._sweeps = 0
         self.network = network_of(messages, self._state)
         self.strengths = np.array(FIRST_STRENGTHS)
@@ -47,7 +41,8 @@ class Chain:
         weights = weights_of(self.strengths, self.network)
         seed = self._rng.integers(2**64, dtype=np.uint64)
         sweep(messages.candidates, odds, weights, self._state, seed, self._samples)
-        self.network = network_of(messages, self._state)
+        shared = self.network.shared if self._sweeps % RECOUNT else None
+        self.network = network_of(messages, self._state, shared)
         self._sweeps += 1
         if self._sweeps > FIXED_SWEEPS:
             self.strengths = learn(self.strengths, self.network, self._samples)

@@ -7,6 +7,7 @@ relationships:
     each      n - 1, if n > 0                        old      1, if n > 0
     mutual    1, if n = 0 and j writes to i          anyone   1 / receivers, if neither writes
     popular   v, if neither writes                   outgoing K v, if neither writes
+    circle    shared contacts, if neither writes     season   N times either's in a longer window
     repeat    N times recent messages from i to j    reply    N times recent messages from j to i
 
 `each` and `old` alone make a Dirichlet or Pitman-Yor profile. The strengths are those that best
@@ -14,19 +15,21 @@ predict each message from the others, in the sampler's current guess: stochastic
 pseudo-likelihood.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from netsim.arrays import Floats, Ints
-from netsim.solvers.bayes.messages import Messages
-from netsim.solvers.bayes.state import BACK, State
+from netsim.solvers.bayes.network import Network
 
-HABITS = ("each", "old", "mutual", "anyone", "popular", "outgoing", "repeat", "reply")
-EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, REPEAT, REPLY = range(len(HABITS))
-NEW = slice(MUTUAL, OUTGOING + 1)
-FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.5, 0.1, 0.003, 0.01)
+HABITS = (
+    *("each", "old"),
+    *("mutual", "anyone", "popular", "outgoing", "circle"),
+    *("repeat", "reply", "season"),
+)
+EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, CIRCLE, REPEAT, *_ = range(len(HABITS))
+NEW = slice(MUTUAL, CIRCLE + 1)
+FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.5, 0.1, 0.05, 0.003, 0.01, 0.001)
 
 # Fitted freely, the prior of well-seen traffic would forbid pairs of one or two messages, and the
 # sampler could no longer add or drop a pair. So counts are taken to be at least as spread as a
@@ -47,58 +50,25 @@ class Weights(NamedTuple):
     oneself: float
     reach: Floats
     appeal: Floats
+    circle: float
+    shared: Floats
     repeat: Floats
     reply: Floats
+    season: Floats
     rest: Floats
-
-
-@dataclass(frozen=True)
-class Network:
-    """The related pairs of one guess, and each sender's total of each habit over all receivers.
-
-    A `pair` is a place in the flattened table of senders by receivers.
-    """
-
-    pair: Ints
-    count: Ints
-    sent: Floats
-    known_by: Floats
-    totals: Floats
-    mutual_share: float
-
-
-def network_of(messages: Messages, state: State) -> Network:
-    """Summarise a guess, at a cost that follows messages rather than pairs."""
-    given, (senders, receivers) = messages.candidates, messages.shape
-    i, j = messages.pairs(state.source)
-    keys, count = np.unique(i * np.int32(receivers) + j, return_counts=True)
-    i, j = np.divmod(keys, receivers)
-    back = state.cells[i, j, BACK]
-    known_by = np.bincount(j, minlength=receivers + 1) / max(len(keys), 1)
-
-    def by_sender(rows: Ints, values: Floats | None = None) -> Floats:
-        return np.bincount(rows + 1, values, senders + 1)[1:].astype(float)
-
-    owing, owed = given.as_sender[j[back == 0]], given.as_receiver[i[back == 0]]
-    owing, owed = owing[owed >= 0], owed[owed >= 0]
-    sent, contacts, unanswered = by_sender(i, count), by_sender(i), by_sender(owing)
-    unknown = (1 - by_sender(i, known_by[j]) - by_sender(owing, known_by[owed])).clip(0)
-    strangers = 1 - (contacts + unanswered) / receivers
-    totals = [sent - contacts, contacts, unanswered, strangers, unknown, unknown * contacts]
-    mutual_share = float((back > 0).sum() / max(len(keys), 1))
-    return Network(
-        keys, count.astype(np.int32), sent, known_by[:-1], np.column_stack(totals), mutual_share
-    )
 
 
 def weights_of(strengths: Floats, network: Network) -> Weights:
     """Combine the strengths with what a guess says of each user."""
-    each, old, mutual, anyone, popular, outgoing, repeat, reply = strengths
+    each, old, mutual, anyone, popular, outgoing, circle, repeat, reply, season = strengths
     contacts = network.totals[:, OLD]
     return Weights(
         *(each, old, mutual, anyone / len(network.known_by), ONESELF),
         reach=popular + outgoing * contacts,
         appeal=network.known_by,
+        circle=circle,
+        shared=network.shared,
+        season=season * (network.sent + 1),
         repeat=repeat * (network.sent + 1),
         reply=reply * (network.sent + 1),
         rest=(network.totals * strengths[:REPEAT]).sum(axis=1) - each * network.sent + ONESELF,
@@ -107,9 +77,9 @@ def weights_of(strengths: Floats, network: Network) -> Weights:
 
 def learn(strengths: Floats, network: Network, samples: Ints) -> Floats:
     """Move the strengths toward those that predict the sampled messages best."""
-    i, _, _, _, count, back, _, _ = samples.T
+    i, count, back = samples[:, [0, 5, 6]].T
     samples = samples[(i >= 0) & (count > (back < 0))]  # a first message to oneself has no habit
-    i, j, recent_out, recent_in, count, back, recent, recent_back = samples.T
+    i, j, recent_out, recent_in, in_season, count, back, recent, recent_back, season = samples.T
     others, sent = count - 1, network.sent[i] + 1
     stranger = (others == 0) & (back == 0)
     appeal = stranger * network.known_by[j]
@@ -118,10 +88,13 @@ def learn(strengths: Floats, network: Network, samples: Ints) -> Floats:
         [
             *((others - 1).clip(0), others > 0, (others == 0) & (back > 0)),
             *(stranger / len(network.known_by), appeal, appeal * contacts),
-            *(sent * (recent - 1), sent * recent_back),
+            stranger * network.shared[i, j],
+            *(sent * (recent - 1), sent * recent_back, sent * (season - 1)),
         ]
     )
-    totals = np.vstack([network.totals[i].T, sent * (recent_out - 1), sent * recent_in])
+    totals = np.vstack(
+        [network.totals[i].T, sent * (recent_out - 1), sent * recent_in, sent * (in_season - 1)]
+    )
     # Take the message itself out of its sender's totals.
     totals[EACH] -= others > 0
     totals[OLD] -= others == 0

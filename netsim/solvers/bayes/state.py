@@ -7,18 +7,20 @@ import numpy as np
 from netsim.arrays import Ints
 from netsim.solvers.bayes.messages import Messages
 
-COUNT, BACK, RECENT, RECENT_BACK = range(4)
-WINDOW = 50  # deliveries, either way, that count as recent
+FIELDS = 5
+COUNT, BACK, RECENT, RECENT_BACK, SEASON = range(FIELDS)
+WINDOW, LONG_WINDOW = 30, 600  # deliveries, either way, that count as recent and as in season
 NEVER = -(2**30)
 
 
 class State(NamedTuple):
     """`source[d]` is the send of delivery d and `target[s]` the delivery of send s, or -1.
 
-    `cells[i, j]` counts the messages from i to j, those going `BACK`, and the `RECENT` ones of
-    each. A pair known to be related starts with one message. `COUNT` is far below 0 where a pair
-    is impossible, and `BACK` where it is one user. A spare last row and column take the counts of
-    users who appear on one side only.
+    `cells[i, j]` counts the messages from i to j, those going `BACK`, the `RECENT` ones of
+    each, and those in `SEASON` both ways together. A pair known to be related starts with one
+    message. `COUNT` is far below 0 where a pair is impossible, and `BACK` where it is one user.
+    A spare last row and column take the counts of users who appear on one side only. The other
+    fields add up each sender's row. Loops are counted nowhere.
     """
 
     source: Ints
@@ -27,10 +29,11 @@ class State(NamedTuple):
     sent: Ints
     recent_out: Ints
     recent_in: Ints
+    in_season: Ints
 
 
 def first_state(messages: Messages, known: Ints) -> State:
-    """Match first in, first out. Where sends may vanish, one that has waited long is taken to.
+    """Match first in, first out. Where sends may vanish, skip those that have waited long.
 
     Swaps keep the number of messages inside at each moment, so that must be right from the start.
     """
@@ -41,7 +44,7 @@ def first_state(messages: Messages, known: Ints) -> State:
     matched = np.flatnonzero(source >= 0)
     target = np.full(len(given.sender), -1, np.int32)
     target[source[matched]] = matched
-    cells = np.zeros((senders + 1, receivers + 1, 4), np.int32)
+    cells = np.zeros((senders + 1, receivers + 1, FIELDS), np.int32)
     i, j = messages.pairs(source)
     for row, column in ((i, j), np.nonzero(known > 0)):
         np.add.at(cells, (row, column, COUNT), 1)
@@ -49,7 +52,7 @@ def first_state(messages: Messages, known: Ints) -> State:
     cells[:-1, :-1, COUNT][known < 0] += NEVER
     cells[np.arange(senders), given.as_receiver, BACK] = NEVER
     sent = np.bincount(i, minlength=senders + 1)
-    return State(source, target, cells, sent, np.zeros_like(sent), np.zeros_like(sent))
+    return State(source, target, cells, sent, *np.zeros((3, senders + 1), np.int64))
 
 
 def _in_order(first: Ints, last: Ints) -> Ints:
