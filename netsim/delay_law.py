@@ -143,4 +143,4 @@ def _crowding(law: Rounds, rehearsal: Rehearsal) -> float:
     expected = rehearsal.arrival * np.convolve(by_round(entered), law.shares)[:size]
     expected -= expected.mean()
     left = by_round(ticks(delivered - law.after, law.period))
-    return float(expected @ (left - expected) / max(expected @ expected, 1))
+    return float(expected @ (left - expected) / max(float(expected @ expected), 1))

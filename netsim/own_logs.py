@@ -70,7 +70,7 @@ def observe(
         mix=mix,
         network=network or Network(),
         observer=observer or Observer(),
-        dummies=[dummies] if isinstance(dummies, Dummies) else dummies or [],
+        dummies=[dummies] if isinstance(dummies, Dummies) else list(dummies or []),
         watched=watched,
     )
     layout, observer = given.network.layout(given.mix), given.observer
@@ -93,13 +93,16 @@ def observe(
     start, end = _common_time(send_times, delivery_times, rehearsal)
 
     start, end = start + shift, just_after(end + shift)
-    kept = [_shifted(side, shift).between(start, end) for side in (sent, delivered)]
+    rows = sent.count + delivered.count
+    sent, delivered = (_shifted(side, shift).between(start, end) for side in (sent, delivered))
     covers = [(c.model_copy(update={"start": c.start and c.start + shift}), s) for c, s in covers]
-    system = public_system(given.network, layout, observer, *kept, covers, watched=watched)
-    left_out = sent.count + delivered.count - kept[0].count - kept[1].count
+    system = public_system(
+        given.network, layout, observer, sent, delivered, covers, watched=watched
+    )
+    left_out = rows - sent.count - delivered.count
     description = system.description | {"shift": shift, "left_out": left_out}
     system = system.model_copy(update={"description": description})
-    return Observed(kept[0], kept[1], system, start, end)
+    return Observed(sent, delivered, system, start, end)
 
 
 def _within_reach(
@@ -127,6 +130,8 @@ def _covers(
     schedule: list[Dummies], sent: Sightings, delivered: Sightings, observer: Observer
 ) -> list[tuple[Cover, float]]:
     """Take each sender's real rate to be what the log shows, less the public rates of dummies."""
+    if not observer.knows_dummies:
+        schedule = [Dummies(senders=1)]  # says that there are some; the rate stays hidden
     if schedule and schedule[0].start:
         schedule = [Dummies(), *schedule]
     everyone, times = sent.names.union(delivered.names).tolist(), sent.arrays()[0]

@@ -5,14 +5,13 @@ It tells the observer nothing that it could not work out for itself.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import simpy
 
+from netsim.agents.behaviour import Process
 from netsim.agents.engine import Engine
 from netsim.agents.mix_rules import PoolMix
 from netsim.agents.user import User
@@ -82,17 +81,17 @@ class Twin:
         seen, probes = self._crowd(rng, most_twins) if self.is_crowded else self._lone_probes(rng)
         records = [self._simulate(times, number).record() for number, times in enumerate(probes)]
         rows = concatenate([chunk.fetch() for record in records for chunk in record.message_chunks])
-        arrived, lost = rows["status"] == DELIVERED, np.count_nonzero(rows["status"] == LOST)
+        arrived, lost = rows["status"] == DELIVERED, int((rows["status"] == LOST).sum())
         delivered = np.full(len(arrived), np.nan)
         delivered[arrived] = read_clock(rows["time"][arrived])
-        arrival = 1 - lost / max(lost + np.count_nonzero(arrived), 1)
+        arrival = 1 - lost / max(lost + int(arrived.sum()), 1)
         # Each probe that stands for a send in view must get the same clock error as that send.
         noted = read_clock(seen)
         sent = read_clock(rows["sent"])
         if len(seen) and self.observer.jitter:
             at = seen.searchsorted(rows["sent"]).clip(max=len(seen) - 1)
             sent = np.where(seen[at] == rows["sent"], noted[at], sent)
-        return Rehearsal(np.sort(noted), sent, delivered, float(arrival))
+        return Rehearsal(np.sort(noted), sent, delivered, arrival)
 
     def picks_at_random(self) -> bool:
         """Say whether the one mix leaves it to chance which of its messages go."""
@@ -138,7 +137,9 @@ class Twin:
     def _simulate(self, times: Floats, number: int) -> Engine:
         engine = Engine(self.layout, Streams(_FIRST_SEED + number))
         engine.add("probe", partial(_send_all, times=times, size=self.size))
-        engine.advance(100 * times.max(initial=0) + 1e6)
+        last = float(times.max(initial=0))
+        # A pool that never empties would go on firing, so it gets only as long again.
+        engine.advance(2 * last - times.min(initial=last) + 1 if self.pools else 100 * last + 1e6)
         return engine
 
 
@@ -151,5 +152,5 @@ def _loaded(times: Floats, load: float, rng: np.random.Generator) -> Floats:
     return np.sort(np.append(times, np.interp(places, knots, times[knots])))
 
 
-def _send_all(user: User, times: Floats, size: float) -> Iterator[simpy.Event]:
+def _send_all(user: User, times: Floats, size: float) -> Process:
     yield user.send_many(times, "probe", size=size)

@@ -65,7 +65,7 @@ class TimeClock:
         return ticks(times - self._law.after, self._law.period)
 
     def begins(self, rounds: Ints) -> Floats:
-        return rounds * self._law.period
+        return rounds.astype(float) * self._law.period
 
 
 class MessageClock:
@@ -92,10 +92,10 @@ class MessageClock:
 
 
 class FlushClock:
-    """One round for each instant at which messages are delivered; `sizes` says how many."""
+    """One round for each instant at which messages are delivered."""
 
     def __init__(self, observed: Observed, law: Flushes) -> None:
-        self._times, self.sizes = _instants(observed.delivered)
+        self._times, self._sizes = _instants(observed.delivered)
         self.first, self.stop = 0, len(self._times)
         self._begins = np.r_[observed.start, self._times - law.after]
         self._entered = self._sends_in_time(observed, law)
@@ -120,7 +120,7 @@ class FlushClock:
         most_waiting = np.where(on_the_hour, tied, (tied - 1).clip(0))
         if not conserves_messages(observed.system) or law.keeps is None:
             return through - np.where(on_the_hour, tied, most_waiting // 2)
-        inside = np.r_[law.keeps, through - np.cumsum(self.sizes)]
+        inside = np.r_[law.keeps, through - np.cumsum(self._sizes)]
         # Count from the last firing that left nobody waiting: the view may have begun mid-run.
         plain = np.maximum.accumulate(np.where(most_waiting == 0, np.arange(1, self.stop + 1), 0))
         entered: Ints = through - np.clip(inside[1:] - inside[plain], 0, most_waiting)
@@ -145,7 +145,8 @@ def _instants(sightings: Sightings) -> tuple[Floats, Ints]:
         instants.append(times[new])
         starts.append(earlier + new)
         earlier, latest = earlier + len(times), times.max(initial=latest)
-    return np.concatenate(instants), np.diff(np.concatenate(starts), append=earlier)
+    sizes: Ints = np.diff(np.concatenate([*starts, [earlier]]))
+    return np.concatenate(instants), sizes
 
 
 def _count_below(sightings: Sightings, low: Floats, high: Floats) -> tuple[Ints, Ints]:

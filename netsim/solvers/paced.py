@@ -35,7 +35,7 @@ class Queues:
         return chances
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _follow(
     queues: Floats,
     latest: Floats,
@@ -75,7 +75,7 @@ def _follow(
     return real
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _step(queue: Floats, top: int, grow: float, shrink: float) -> None:
     """Lengthen or shorten the queue by one with these chances, within 0 and `top`."""
     below = 0.0

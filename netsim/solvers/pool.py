@@ -24,7 +24,9 @@ class Pool:
         left = delivered / system.seen_deliveries - self._cover.mix_dummies(begins, ends)
         left = left.clip(0) / system.arrival
         if (batch := law.batch) and not conserves_messages(system):
-            return 1 - (1 - batch / (law.threshold or 1)) ** self._firings(ends - begins, batch)
+            stays = 1 - batch / (law.threshold or 1)
+            leave: Floats = 1 - stays ** self._firings(ends - begins, batch)
+            return leave
         if law.keeps is None:
             balance = self._kept + np.cumsum(entered / system.seen_sends - left)
             kept = balance - np.minimum.accumulate(balance.clip(max=0))

@@ -58,8 +58,8 @@ def count_rounds(observed: Observed) -> Counts:
         return whole
 
     return Counts(
-        np.concatenate([part.rounds for part in parts]),
-        *(stacked(field) for field in ("sent", "real", "loops", "delivered")),
+        rounds=np.concatenate([part.rounds for part in parts]),
+        **{field: stacked(field) for field in ("sent", "real", "loops", "delivered")},
         leave=np.concatenate([part.leave for part in parts]),
     )
 
@@ -102,7 +102,8 @@ def _numbered(
     earlier = 0
     for all_times, all_users in sightings.pieces():
         for at in range(0, len(all_times), MESSAGES_AT_ONCE):
-            times, users = (column[at : at + MESSAGES_AT_ONCE] for column in (all_times, all_users))
+            rows = slice(at, at + MESSAGES_AT_ONCE)
+            times, users = all_times[rows], all_users[rows]
             rounds = rounds_of(times, earlier)
             earlier += len(times)
             in_view = slice(*np.searchsorted(rounds, [clock.first, clock.stop]))
@@ -120,7 +121,8 @@ def _in_step(*streams: Iterator[_Rows]) -> Iterator[list[_Rows]]:
         if (rows := next(streams[lagging], None)) is None:
             del latest[lagging]
         else:
-            held[lagging] = tuple(map(np.concatenate, zip(held[lagging], rows, strict=True)))
+            r, t, u = held[lagging]
+            held[lagging] = np.append(r, rows[0]), np.append(t, rows[1]), np.append(u, rows[2])
             latest[lagging] = rows[0][-1]
         unfinished = min(latest.values(), default=np.iinfo(np.int64).max)
         cuts = [np.searchsorted(rounds, unfinished) for rounds, _, _ in held]

@@ -42,7 +42,8 @@ class Inboxes:
     def urge(self, think: float) -> Floats:
         """Give at each send the rate of answers, were its sender to answer every delivery."""
         pending = carry_forward(np.ones((len(self.owner), 1)), np.exp(-self.gaps / think))
-        return pending[self.latest, 0] * np.exp(-self.waited / think) / think
+        rates: Floats = pending[self.latest, 0] * np.exp(-self.waited / think) / think
+        return rates
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Answers:
             steady = (sent - answers).clip(1e-9) / duration
             answering = chance[sender] * urge
             rate = steady[sender] + answering
-            answers = np.bincount(sender, answering / rate)
+            answers = np.bincount(sender, answering / rate).astype(float)
         fitted = np.log(rate).sum() - steady.sum() * duration - chance @ received
         without = np.log(sent[sender] / duration).sum() - len(sender)
         return cls(think, answering / rate, float(fitted - without))

@@ -54,7 +54,7 @@ class Background:
         """Give the rounds from `first` up to `stop` at which a column may change."""
         if self._changes is None:
             return np.arange(first, stop)
-        marks = np.r_[self._changes, self._changes + 1]
+        marks: Ints = np.r_[self._changes, self._changes + 1]
         return marks[(marks >= first) & (marks < stop)]
 
     def of(self, block: Departures) -> tuple[Ints, Floats]:

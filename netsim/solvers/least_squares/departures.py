@@ -82,7 +82,7 @@ def departures(
                 pool[columns] = keep[-1] * held[-1]
             delivered = _spread(np.ones(1), piece.rounds, piece.delivered, rounds)
             yield Departures(rounds, spans, columns, added, held, leave, keep, tail, delivered)
-        still_felt = np.searchsorted(sources, stop - len(taps), "right")
+        still_felt = int(np.searchsorted(sources, stop - len(taps), "right"))
         cursor, recent = stop, (sources[still_felt:], entered[still_felt:])
 
 

@@ -21,7 +21,7 @@ class Sums:
     """
 
     def __init__(self, width: int, extra: int, receivers: int, forgetting: float) -> None:
-        self._width, self._forgetting = width, forgetting
+        self.width, self._forgetting = width, forgetting
         self.gram = np.zeros((width + extra, width + extra))
         self.cross = np.zeros((receivers, width + extra))
         self.noise = np.zeros((receivers, width))
@@ -43,7 +43,7 @@ class Sums:
             return weights
 
         first = over_span(0)
-        columns, extras = block.columns, self._width + extras
+        columns, extras = block.columns, self.width + extras
         receivers, delivered = busy_columns(block.delivered)
         _add(self.gram, columns, columns, _gram(block, block.leave**2 * over_span(block.tail**2)))
         mixed = block.held.T @ ((block.leave * over_span(block.tail))[:, None] * background)
@@ -88,9 +88,8 @@ def _noise(block: Departures, delivered: csr_array) -> Floats:
 
 def _inner(left: csr_array, right: Floats | csr_array) -> Floats:
     """Give the transpose of `left` times `right`."""
-    if _is_dense(left):
-        return left.toarray().T @ _dense(right)
-    return _dense(left.T.tocsr() @ right)
+    product: Any = left.toarray().T @ _dense(right) if _is_dense(left) else left.T.tocsr() @ right
+    return _dense(product)
 
 
 def _is_dense(matrix: csr_array, advantage: float = 1) -> bool:
