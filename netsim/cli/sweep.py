@@ -1,5 +1,7 @@
 """`netsim sweep`: many runs of a scenario, and one table."""
 
+import atexit
+import gc
 import shlex
 import sys
 import warnings
@@ -40,6 +42,7 @@ def sweep(
     import netsim
     from netsim.experiments.sweeps.folder import RESULTS, SUMMARY
 
+    atexit.register(gc.freeze)  # or the exit sifts every library's objects, with all cores waiting
     fixed = read_overrides(overrides)
     own = {key: fixed.pop(key) for key in ("repeats", "seed", "methods", "observe") if key in fixed}
     try:

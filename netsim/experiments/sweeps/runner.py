@@ -112,14 +112,13 @@ def _plan(
         by_content = replace_files(value, InputFile, lambda f: f.path.name + contents[f.path])
         return code.fingerprint(by_content, study.modules)
 
-    shared = {"the function": study.function, "netsim's version": version("netsim"), **fixed}
-    inputs = {name: digest(part) for name, part in (shared | {"by": study.by}).items()}
+    own = {"the function": study.function, "by=": study.by, "netsim's version": version("netsim")}
+    inputs = {name: digest(part) for name, part in (own | fixed).items()}
     common, files = digest(inputs), defaultdict[str, str](str)
     for path, content in contents.items():
         files[path.name] += content
-    return plan(
-        [digest([common, *each]) for each in zip(labels, values, strict=True)], inputs, {**files}
-    )
+    digests = [digest([common, *each]) for each in zip(labels, values, strict=True)]
+    return plan(digests, inputs, dict(files))
 
 
 def _checked(outcome: Outcome, plan: Plan) -> Outcome:

@@ -1,4 +1,4 @@
-"""What happens in a worker: a job is opened once, then its runs are made one by one."""
+"""What happens in a worker: a run is unpacked and made, and its result becomes rows."""
 
 import dataclasses
 import pickle
@@ -74,9 +74,8 @@ class Workshop:
             arguments = pickle.loads(self._job.fixed) | pickle.loads(task.point)
             if task.seed is not None:
                 arguments["seed"] = task.seed
-            result = _unpickled(self._job.function)(
-                **replace_files(arguments, InputFile, self._locate)
-            )
+            function = _unpickled(self._job.function)
+            result = function(**replace_files(arguments, InputFile, self._locate))
             return Outcome(task.number, list(_rows(result)))
         except (Exception, SystemExit) as error:
             failure = explain(error)
