@@ -43,11 +43,12 @@ joblib.Parallel(2)(joblib.delayed(measure)(*run) for run in runs)
 """
 
 
-def start(command: list[object], cores: int) -> subprocess.Popen:
+def start(command: list[object], cores: int, stderr: int | None = None) -> subprocess.Popen:
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     return subprocess.Popen(
         list(map(str, command)),
         stdout=subprocess.DEVNULL,
+        stderr=stderr,
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
 
@@ -94,7 +95,8 @@ def speed(folder: Path, hours: float, trials: int) -> Iterator[dict[str, object]
 
 def disturbed(folder: Path, hours: float, midway: float) -> None:
     """Make the sweep three more times: killed and resumed, with a worker killed, and on Dask."""
-    with start(killed := sweep(folder, "killed", hours, "--jobs", 2), 2) as process:
+    killed = sweep(folder, "killed", hours, "--jobs", 2)
+    with start(killed, 2, subprocess.DEVNULL) as process:  # joblib reports what it tidies up
         time.sleep(midway)
         process.kill()
     assert process.returncode == -signal.SIGKILL, "the sweep ended before it could be killed"
