@@ -3,6 +3,8 @@
 python -m analysis.late_alarms [--repeats N] [--jobs N] [--out DIR]
 
 A packet, its leak and the alarm each cross one continuous mix. The delay is their mean total.
+A hasty sender takes one epoch's silence as quiet. A patient one holds a packet pending for the mean
+delay. A waiting one also shares nothing more with that recipient meanwhile.
 """
 
 import math
@@ -22,11 +24,7 @@ MODEL = netsim.SharingModel(
     recipients=[{"count": 5, "levels": 3}],
 )
 DELAYS = [0.001, 0.5, 1, 2, 4, 8]  # in epochs
-SENDERS = {
-    "hasty": "hasty: silence for one epoch means quiet",
-    "patient": "patient: pending for the mean delay",
-    "waiting": "waiting: and sends that recipient no more",
-}
+SENDERS = ["hasty", "patient", "waiting"]
 
 
 @cache
@@ -56,10 +54,10 @@ def main() -> None:
 
     figure, (ax,) = panels()
     ax.axhline(policy().value, color="black", linestyle="--", label="the solver's value")
-    for sender, meaning in SENDERS.items():
-        band(ax, summary[summary["sender"] == sender], "delay", "reward", label=meaning)
+    for sender in SENDERS:
+        band(ax, summary[summary["sender"] == sender], "delay", "reward", label=sender)
     ax.set(xlabel="Mean delay from packet to alarm, in epochs", ylabel="Reward over 20 epochs")
-    ax.legend(loc="lower left", frameon=False)
+    ax.legend(loc="upper right", bbox_to_anchor=(1, 0.86), frameon=False)
     print(f"The solver's value: {policy().value:.3f}")
     save(options.out, "late-alarms", figure, summary)
 
