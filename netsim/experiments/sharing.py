@@ -82,7 +82,10 @@ class Sharing:
         self._sender = SharingSender(self.policy, model.period, monitor, patience, wait, **marks)
 
     def behaviours(self, rng: Callable[..., np.random.Generator]) -> Iterator[tuple[str, Script]]:
-        """Give each user's name and behaviour."""
+        """Give each user's name and behaviour.
+
+        :meta private:
+        """
         yield from zip(self._names, (self._send, self._monitor), strict=True)
         for partner in self._partners:
             if partner.name in self._given:

@@ -73,7 +73,10 @@ class Key:
             raise InputError(f"{path}: {error}") from None
 
     def stream(self, purpose: str, subject: bytes, length: int) -> bytes:
-        """Give pseudorandom bytes (SHAKE-128), unrelated for each purpose and subject."""
+        """Give pseudorandom bytes (SHAKE-128), unrelated for each purpose and subject.
+
+        :meta private:
+        """
         return hashlib.shake_128(self._digest + purpose.encode() + b"\0" + subject).digest(length)
 
     def __eq__(self, other: object) -> bool:

@@ -112,7 +112,10 @@ class POMDP:
         return joint / float(joint.sum())
 
     def outcomes(self, beliefs: Floats) -> Floats:
-        """Give P(observation, next state), with axes belief, action, observation, next state."""
+        """Give P(observation, next state), with axes belief, action, observation, next state.
+
+        :meta private:
+        """
         moved = (beliefs @ self.transitions).transpose(1, 0, 2)
         joint: Floats = np.multiply(moved[:, :, None], self.emissions.transpose(0, 2, 1), order="C")
         return joint

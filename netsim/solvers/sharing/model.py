@@ -114,7 +114,10 @@ class Recipients(Terms):
         return np.array(self.levels)
 
     def support(self, nodes: int = MAX_LEVELS) -> tuple[Floats, Floats]:
-        """Give the leak rates and their prior. A Beta prior becomes this many `nodes`."""
+        """Give the leak rates and their prior. A Beta prior becomes this many `nodes`.
+
+        :meta private:
+        """
         if self.beta:
             return _beta_nodes(*self.beta, nodes)
         levels = self._levels()
@@ -181,7 +184,10 @@ class SharingModel(Terms):
         }
 
     def roster(self) -> list[tuple[Recipients, list[str]]]:
-        """Pair each entry of `recipients` with the names that it stands for."""
+        """Pair each entry of `recipients` with the names that it stands for.
+
+        :meta private:
+        """
         roster, total = [], 0
         for block in self.recipients:
             numbers = range(1, (block.count or 1) + 1)
@@ -208,6 +214,8 @@ class SharingModel(Terms):
 
         n Gauss-Jacobi nodes have a Beta prior's moments up to 2n - 1, and m packets depend only on
         those up to m, so the nodes give the same policy and value as the continuous prior.
+
+        :meta private:
         """
         most = MAX_CHANGING_LEVELS if self.changes else MAX_LEVELS
         partners = []

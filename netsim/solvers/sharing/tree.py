@@ -15,7 +15,14 @@ _LABEL = {"ha": "center", "va": "center", "fontsize": 9, "parse_math": False}
 
 
 def draw_tree(policy: Policy, ax: "Axes | None" = None, epochs: int = 4) -> "Axes":
-    """Draw the first `epochs` decisions from left to right, on `ax` or on a new figure."""
+    """Draw the first `epochs` decisions from left to right, on `ax` or on a new figure.
+
+    >>> from netsim.solvers.sharing import SharingModel, solve
+    >>> model = SharingModel(epochs=4, reward=2, leak_reward=-1, detection=0.7, false_alarm=0.1,
+    ...                      recipients=[{"name": "ann", "levels": 2}])
+    >>> [text.get_text() for text in draw_tree(solve(model), epochs=2).texts]
+    ['ann', 'quiet', 'nobody', 'alarm', 'ann']
+    """
     from matplotlib.figure import Figure  # slow to import, and solving does not need it
 
     courses = policy.scenarios(epochs)
