@@ -74,7 +74,9 @@ def main() -> None:
     }
     fixed = {"period": options.period, "methods": options.methods}
     rows = netsim.sweep(measure, vary, fixed=fixed, jobs=options.jobs).rows
-    save(options.out, "attack_table", rows.drop(columns=["repeat", "seed"], errors="ignore"))
+    save(
+        options.out, "attack_table", rows.filter(regex="^(?!repeat|seed)").dropna(axis=1, how="all")
+    )
 
 
 if __name__ == "__main__":

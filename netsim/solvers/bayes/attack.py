@@ -21,7 +21,7 @@ Cost = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 MAX_MATCHED = 1_200_000  # messages on either side; past it only the normal solver is in reach
 MAX_NORMAL_PAIRS = 4_000_000
 MOVES = 350_000_000  # for each chain by default: about 15 s
-SPARE_MOVES = 70_000_000  # up to which chains that disagree run on
+SPARE_MOVES = 50_000_000  # up to which chains that disagree run on
 UPKEEP = 8  # what a delivery costs in each sweep beside its moves, in moves
 FEWEST_SWEEPS, USUAL_SWEEPS, MOST_SWEEPS = 40, 400, 1000
 

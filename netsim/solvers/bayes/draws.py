@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from netsim.arrays import Floats, Ints
 from netsim.solvers.bayes.messages import Messages
@@ -41,7 +42,7 @@ def r_hat(chains: Sequence[Sequence[Draw]], pairs: int) -> float:
 
 
 def posterior_of(draws: Sequence[Draw], messages: Messages, known: Ints, old: float) -> Posterior:
-    """Average the draws. `old` is the strength of that habit in the prior that they came from."""
+    """Average the draws, listed chain by chain. `old` is that habit's strength in their prior."""
     senders, receivers = shape = messages.shape
     allowed = (known >= 0).ravel()
     draws = [Draw(pair[allowed[pair]], count[allowed[pair]]) for pair, count in draws]
@@ -55,9 +56,12 @@ def posterior_of(draws: Sequence[Draw], messages: Messages, known: Ints, old: fl
         sums[1, pair] += count / total
         sums[2, pair] += (count / total) ** 2 + smooth * (1 - smooth) / (total + 1)
     sums /= len(draws)
+    drawn = np.flatnonzero(sums[0])
+    chances = _tempered_chances(draws, drawn, known.size)
     if messages.is_steady:
-        drawn = np.flatnonzero(sums[0])
-        sums[:, drawn] *= _reweighed_chances(draws, drawn, shape, old) / sums[0, drawn]
+        weighed = chances * _size_odds(draws, drawn, shape, old)
+        chances = weighed / (weighed + (1 - chances))
+    sums[:, drawn] *= chances / sums[0, drawn]
     related, mean, squares = sums.reshape(3, *shape)
 
     # In a partial view, the rest of a profile goes to users who are not watched.
@@ -69,10 +73,29 @@ def posterior_of(draws: Sequence[Draw], messages: Messages, known: Ints, old: fl
     return Posterior(shares, variance, chance, evidence, present < len(draws) / 2)
 
 
-def _reweighed_chances(
-    draws: Sequence[Draw], drawn: Ints, shape: tuple[int, int], old: float
-) -> Floats:
-    """Give the chances of the pairs ever `drawn`, by how common pairs of their sizes are."""
+def _tempered_chances(draws: Sequence[Draw], drawn: Ints, pairs: int) -> Floats:
+    """Give the chances of the pairs ever `drawn`, allowing for the luck of short chains.
+
+    A pair that one half of the draws holds 9 times in 10 is, on average, rarer in the other half.
+    All the draws together have half that luck, so they are moved half as far.
+    """
+    halves = draws[: len(draws) // 2], draws[len(draws) // 2 :]
+    held = np.zeros((2, len(drawn)))
+    for row, half in zip(held, halves, strict=True):
+        for pair, _ in half:
+            row[drawn.searchsorted(pair)] += 1
+        row /= len(half)
+    levels, level = np.unique(np.append(held, 0), return_inverse=True)
+    sizes = np.bincount(level)
+    sizes[0] += 2 * (pairs - len(drawn))
+    other = np.bincount(level, np.append(held[::-1], 0)) / sizes
+    chances = held.mean(axis=0)
+    expected = np.interp(chances, levels, isotonic_regression(other, weights=sizes).x)
+    return np.where(chances < 1, (chances + expected) / 2, 1)
+
+
+def _size_odds(draws: Sequence[Draw], drawn: Ints, shape: tuple[int, int], old: float) -> Floats:
+    """Give the factor on each `drawn` pair's odds, by how common pairs of its size prove to be."""
     senders, receivers = shape
     sent, contacts = np.zeros((2, senders))
     for pair, count in draws:
@@ -84,5 +107,5 @@ def _reweighed_chances(
         found[drawn.searchsorted(pair), size_bins(count / usual[pair // receivers])] += 1
     found /= len(draws)
     factors = size_factors(found, usual, contacts / len(draws) / receivers, receivers, old)
-    chances: Floats = found @ factors / (1 + found @ (factors - 1))
-    return chances
+    odds: Floats = found @ factors / found.sum(axis=1)
+    return odds

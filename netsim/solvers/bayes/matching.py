@@ -86,14 +86,15 @@ def matching_posterior(
                 if number in kept:
                     rows.append([Draw(each.pair, each.count) for each in networks])
                 progress((number + 1) / most_sweeps)
-            disagreement = r_hat(list(zip(*rows, strict=True)), known.size)
+            by_chain = list(zip(*rows, strict=True))
+            disagreement = r_hat(by_chain, known.size)
             if disagreement < SETTLED or 2 * sweeps > most_sweeps:
                 break
             done, sweeps = sweeps, 2 * sweeps
     strengths = np.mean([chain.strengths for chain in running], axis=0)
     mutuality = float(np.mean([chain.network.mutual_share for chain in running]))
     del running  # their tables are the largest thing held
-    draws = [draw for row in rows for draw in row]
+    draws = [draw for chain in by_chain for draw in chain]
     posterior = posterior_of(draws, messages, known, strengths[OLD])
     diagnostics = {
         "converged": disagreement < CONVERGED,
