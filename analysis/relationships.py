@@ -57,7 +57,8 @@ def classify(tables: int, seed: int, **traffic: float) -> list[dict]:
 
 def draw_counts(ax, counts: pd.DataFrame) -> None:
     for zeros, rows in counts.assign(cells=counts["users"] ** 2).groupby("zeros"):
-        band(ax, rows, "cells", "digits", label=f"{zeros:.0%} never write")
+        grey = f"{2 * (zeros - 0.5):.1f}"
+        band(ax, rows, "cells", "digits", label=f"{zeros:.0%} never write", color=grey)
     ax.set(title="Figure 3", xlabel="Cells", ylabel="log10 of the feasible tables of a round")
     ax.legend()
 
@@ -72,7 +73,7 @@ def draw_rates(ax, summary: pd.DataFrame, varied: str) -> None:
     ax.plot(paper[varied], paper["blind_rate"], "k:", label="the commoner verdict for all")
     if varied == "zeros":
         for measure, style in (("sensitivity", "--"), ("specificity", "-.")):
-            ax.plot(paper[varied], paper[measure], f"C0{style}", label=f"its {measure}")
+            ax.plot(paper[varied], paper[measure], f"C0{style}", label=f"{measure} of contingency")
         ax.legend(handles=ax.lines[-2:])
     number, label, _ = CURVES[varied]
     scale = "linear" if varied in ("zeros", "users") else "log"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,8 @@ def link_share(estimate: Estimate, share: float) -> Estimate:
     if not 0 <= share <= 1:
         raise InputError(f"the share of pairs to link must be from 0 to 1, not {share}")
     marks = strongest(estimate.evidence.to_numpy(), round(share * estimate.evidence.size))
-    return replace(estimate, linked=pd.DataFrame(marks, *estimate.evidence.axes))
+    senders, receivers = estimate.evidence.axes
+    return replace(estimate, linked=pd.DataFrame(marks, senders, receivers))
 
 
 def link_from(estimate: Estimate, cut: float) -> Estimate:
@@ -178,8 +180,9 @@ def _labelled(estimate: Estimate, run: Truth, directed: bool) -> tuple[Floats, B
     senders = estimate.profiles.index.union(truth["sender"].unique())
     receivers = estimate.profiles.columns.union(truth["receiver"].unique())
     related = np.zeros((len(senders), len(receivers)), bool)
-    related[senders.get_indexer(truth["sender"]), receivers.get_indexer(truth["receiver"])] = True
-    axes = {"index": senders, "columns": receivers}
+    writers, readers = pd.Index(truth["sender"]), pd.Index(truth["receiver"])
+    related[senders.get_indexer(writers), receivers.get_indexer(readers)] = True
+    axes: dict[str, Any] = {"index": senders, "columns": receivers}
     evidence = estimate.evidence.reindex(**axes, fill_value=-np.inf).to_numpy(copy=True)
     linked = estimate.linked.reindex(**axes, fill_value=False).to_numpy(copy=True)
     counted = np.ones_like(related)

@@ -31,8 +31,8 @@ def to_networkx(estimate: Estimate, *, directed: bool = True) -> "nx.Graph[str]"
     graph: nx.Graph[str] = nx.DiGraph() if directed else nx.Graph()
     graph.graph["method"] = estimate.method
     graph.add_nodes_from(estimate.profiles.index.union(estimate.profiles.columns))
-    for edge in links.to_dict("records"):
-        graph.add_edges_from([(edge.pop("sender"), edge.pop("receiver"), edge)])
+    for sender, receiver, *values in links.itertuples(index=False):
+        graph.add_edge(sender, receiver, **dict(zip(links.columns[2:], values, strict=True)))
     return graph
 
 

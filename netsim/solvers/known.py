@@ -41,10 +41,10 @@ def known_table(observed: Observed, related: Pairs, impossible: Pairs) -> Ints:
     for option, pairs, mark in (("related", related, 1), ("impossible", impossible, -1)):
         if not pairs:
             continue
-        names = pd.DataFrame(pairs)
-        for name in names.stack()[lambda listed: ~listed.isin(everyone)]:
+        writers, readers = (pd.Index(side) for side in zip(*pairs, strict=True))
+        for name in writers.union(readers).difference(everyone):
             raise InputError(f"{option}: {unknown('user', name, everyone)}")
-        rows, columns = senders.get_indexer(names[0]), receivers.get_indexer(names[1])
+        rows, columns = senders.get_indexer(writers), receivers.get_indexer(readers)
         # Someone who was seen only to receive has no row, and likewise no column.
         rows, columns = (side[(rows >= 0) & (columns >= 0)] for side in (rows, columns))
         for clash in np.flatnonzero(table[rows, columns] == -mark):

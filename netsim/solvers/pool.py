@@ -37,7 +37,8 @@ class Pool:
             kept = (np.maximum(law.keeps, fewest) + np.maximum(law.keeps, too_many - 1)) / 2
         else:
             kept = np.full(len(left), float(law.keeps))
-        return np.divide(left, left + kept, out=np.ones(len(rounds)), where=kept > 0)
+        shares: Floats = np.divide(left, left + kept, out=np.ones(len(rounds)), where=kept > 0)
+        return shares
 
     def _firings(self, seconds: Floats, batch: int) -> Floats:
         """Estimate the firings in each round: those of which nothing was seen get no round."""

@@ -31,8 +31,8 @@ def r_hat(chains: Sequence[Sequence[Draw]], pairs: int) -> float:
         group_roots = np.zeros(pairs)
         for pair, count in group:
             group_roots[pair] += np.sqrt(count)
-            squares, related = squares + count.sum(), related + len(pair)
-        of_groups += group_roots @ group_roots / half
+            squares, related = squares + int(count.sum()), related + len(pair)
+        of_groups += float(group_roots @ group_roots) / half
         roots += group_roots
     size = half * len(groups)
     given_counts = (related + 1) / size / 4

@@ -1,5 +1,7 @@
 """The sampler's inner loop. Each move depends on the counts that the one before it left."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -23,7 +25,7 @@ _index = np.uintp  # unsigned, so that Numba need not allow for negative indices
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def sweep(
     candidates: Candidates,
     odds: Odds,
@@ -106,7 +108,7 @@ def sweep(
             bits = (seed ^ (seed >> _HALF)) * _MIX
             bits = (bits ^ (bits >> _HALF)) * _MIX
             pick, chance = np.int64(bits >> _HALF), (np.int64(bits & _LOW) + 0.5) / 2.0**32
-            s = np.int64(source[d])
+            s: Any = np.int64(source[d])
             if noisy and pick & 7 == 1:  # only this way can an unexplained delivery take a send
                 spread = last[d] - near[d] + 1
                 e = d - spread + (pick * (2 * spread + 1) >> 32)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netsim.arrays import Ints
+from netsim.arrays import Floats, Ints
 from netsim.solvers.bayes.draws import Draw, posterior_of, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import Messages, Odds
@@ -54,9 +54,10 @@ class Chain:
         sender, receiver = messages.candidates.sender, messages.candidates.receiver
         sent = np.bincount(sender, messages.in_time * (1 - messages.loop), senders)
         matched = self.network.sent
-        unexplained = np.bincount(receiver, self._state.source < 0, receivers)
+        is_noise: Floats = 1.0 * (self._state.source < 0)
         if self._sweeps <= FIXED_SWEEPS:
-            matched, unexplained = 0.7 * sent, 0.3 * np.bincount(receiver, minlength=receivers)
+            matched, is_noise = sent * np.float64(0.7), np.full(len(receiver), 0.3)
+        unexplained = np.bincount(receiver, is_noise, receivers)
         real = self._rng.beta(matched + 1, (sent - matched).clip(0) + 1)[sender]
         noise = self._rng.gamma(unexplained + 1)[receiver] * messages.exposure
         return messages.odds(real * (1 - messages.loop), noise)

@@ -148,9 +148,10 @@ def messages_of(observed: Observed) -> Messages:
     first = first_within(latest)
     near = np.maximum(first, np.minimum(first_within(usual), last - 2))
     senders, receivers = observed.sent.names, observed.delivered.names
-    small = [column.astype(np.int32) for column in (first, near, last)]
     candidates = Candidates(
-        *(sender, tick[sent_in], receiver, tick[delivered_in], *small, np.append(delay, 0)),
+        *(sender, tick[sent_in], receiver, tick[delivered_in]),
+        *(first.astype(np.int32), near.astype(np.int32), last.astype(np.int32)),
+        np.append(delay, 0),
         receivers.get_indexer(senders),
         senders.get_indexer(receivers),
     )
@@ -179,7 +180,7 @@ def messages_of(observed: Observed) -> Messages:
         is_steady=_clumping(counts.sent) < CLUMPED,
         inside_at_start=inside_at_start,
         learns_cover=system.hidden_cover or system.partial,
-        least_sent=np.bincount(sender, real * in_time, len(senders)) * system.partial,
+        least_sent=np.bincount(sender, real * in_time * system.partial, len(senders)).astype(float),
     )
 
 

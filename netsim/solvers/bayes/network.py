@@ -37,7 +37,7 @@ def network_of(messages: Messages, state: State, shared: Floats | None = None) -
     known_by = np.bincount(j, minlength=receivers) / max(len(keys), 1)
     shared = _shared_contacts(given, i, j) if shared is None else shared
 
-    def by_sender(rows: Ints, values: Floats | None = None) -> Floats:
+    def by_sender(rows: Ints, values: Floats | Ints | None = None) -> Floats:
         return np.bincount(rows, values, senders).astype(float)
 
     owing, owed = given.as_sender[j[back == 0]], given.as_receiver[i[back == 0]]

@@ -47,8 +47,8 @@ def first_state(messages: Messages, known: Ints) -> State:
     cells = np.zeros((senders + 1, receivers + 1, FIELDS), np.int32)
     i, j = messages.pairs(source)
     for row, column in ((i, j), np.nonzero(known > 0)):
-        np.add.at(cells, (row, column, COUNT), 1)
-        np.add.at(cells, (given.as_sender[column], given.as_receiver[row], BACK), 1)
+        np.add.at(cells[..., COUNT], (row, column), 1)
+        np.add.at(cells[..., BACK], (given.as_sender[column], given.as_receiver[row]), 1)
     cells[:-1, :-1, COUNT][known < 0] += NEVER
     cells[np.arange(senders), given.as_receiver, BACK] = NEVER
     sent = np.bincount(i, minlength=senders + 1)

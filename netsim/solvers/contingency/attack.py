@@ -108,18 +108,17 @@ def contingency(
         counted = score_rounds(rows, columns, tables, shuffle, distinct, cells, rng)
         return *_cells(*sides), cells, counted
 
-    evidence, totals = np.zeros((2, known.size))
-    forced, counted = np.zeros(known.size, bool), 0
+    evidence, totals = np.zeros((2, *known.shape))
+    forced, counted = np.zeros(known.shape, bool), 0
     with ThreadPoolExecutor(cpu_count()) as pool:
         for at in range(0, len(pieces), 16):
             for pair, least, cells, more in pool.map(score, pieces[at : at + 16]):
-                np.add.at(evidence, pair, cells[0])
-                np.add.at(totals, pair, cells[1])
-                forced[pair[least > 0]] = True
+                np.add.at(evidence.ravel(), pair, cells[0])
+                np.add.at(totals.ravel(), pair, cells[1])
+                forced.flat[pair[least > 0]] = True
                 counted += more
             progress(min((at + 16) / len(pieces), 1))
 
-    evidence, totals, forced = (flat.reshape(known.shape) for flat in (evidence, totals, forced))
     if (clash := np.argwhere(forced & (known < 0))).size:
         sender, receiver = observed.sent.names[clash[0, 0]], observed.delivered.names[clash[0, 1]]
         raise InputError(f"impossible: a round proves that {sender!r} wrote to {receiver!r}")
@@ -143,9 +142,11 @@ def contingency(
             "trivial_zeros": int((evidence == 0).sum()),
         },
     )
-    axes = estimate.profiles.axes
+    senders, receivers = estimate.profiles.axes
     estimate = replace(
-        estimate, totals=pd.DataFrame(totals, *axes), forced=pd.DataFrame(forced, *axes)
+        estimate,
+        totals=pd.DataFrame(totals, senders, receivers),
+        forced=pd.DataFrame(forced, senders, receivers),
     )
     return estimate if directed else undirected(estimate)
 

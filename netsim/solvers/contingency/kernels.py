@@ -1,6 +1,8 @@
 """The loops that fill tables. Each cell's bounds depend on all the cells before it."""
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
@@ -8,8 +10,9 @@ from numpy.random import Generator
 
 from netsim.arrays import Floats, Ints
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
-inlined = njit(inline="always")
+_Loop = TypeVar("_Loop", bound=Callable[..., Any])
+compiled: Callable[[_Loop], _Loop] = njit(cache=True, nogil=True, error_model="numpy")
+inlined: Callable[[_Loop], _Loop] = njit(inline="always")
 
 Around = tuple[float, float, float, float, float]
 
@@ -175,8 +178,9 @@ def score_round(
     table, log_weight = np.empty((1, height, width), np.int32), np.empty(1)
     seen = np.zeros(2 * most + 1, np.uint64)
     counted, weights = 0, 0.0
+    guided: Any = np.bool_(False)  # Numba would compile `fill_tables` anew for a literal
     for drawn in range(1, most + 1):
-        fill_tables(row_sums, column_sums, np.bool_(False), shuffle, table, log_weight, rng)
+        fill_tables(row_sums, column_sums, guided, shuffle, table, log_weight, rng)
         weights += math.exp(min(log_weight[0], 100.0))
         if not distinct or _is_new(table, seen):
             counted += 1
