@@ -16,6 +16,8 @@ def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
     """
     if len(times) < _FEW:
         return np.lexsort((*reversed(tiebreaks), times))
+    if (np.greater if tiebreaks else np.greater_equal)(times[1:], times[:-1]).all():
+        return np.arange(len(times))
     rounded = times - times.min()
     rounded /= rounded.max() or 1
     rounded *= 2.0 ** min(52, 62 - len(times).bit_length())

@@ -13,7 +13,7 @@ from netsim.agents.behaviour import Behaviour, Script, Traffic
 from netsim.agents.cover import ConstantRate, Dummies, dummy_behaviours
 from netsim.agents.draining import drain
 from netsim.agents.engine import WINDOW, Engine
-from netsim.agents.garbage import rare_collections
+from netsim.agents.memory import rare_collections
 from netsim.agents.mix_rules import Mix
 from netsim.agents.user import MAX_MESSAGES
 from netsim.clock import just_after

@@ -12,9 +12,9 @@ import simpy
 from netsim.agents.behaviour import Behaviour, Process, Script
 from netsim.agents.cover import ConstantRate
 from netsim.agents.dispatcher import Dispatcher
-from netsim.agents.garbage import rare_collections
 from netsim.agents.inbox import Inbox
 from netsim.agents.mail import Mail
+from netsim.agents.memory import rare_collections, reuse_freed_arrays
 from netsim.agents.names import Names
 from netsim.agents.observer import Recorder
 from netsim.agents.pacer import Pacer
@@ -46,6 +46,7 @@ class Engine:
         window: int = WINDOW,
         scratch: PathLike | None = None,
     ) -> None:
+        reuse_freed_arrays()
         self.env, self.names = simpy.Environment(0.0), Names()
         self._recorder = Recorder(self.env, Store(scratch))
         self._mail = Mail(self.names, self._recorder.deliveries)
@@ -73,7 +74,7 @@ class Engine:
         self.world.users.append(user)
         self.behaviours.append((user, behaviour))
         if isinstance(behaviour, Behaviour):
-            self.names.numbers(behaviour.contacts)
+            user.addresses(behaviour.contacts)
 
     @rare_collections()
     def advance(self, until: float) -> None:

@@ -8,7 +8,7 @@ import simpy
 
 from netsim.arrays import Floats, Ints
 from netsim.network.alarm import STATION, Alarm, Steps, start
-from netsim.network.batch import EMPTY, ROW, Batch, join
+from netsim.network.batch import EMPTY, ROW, Batch, join, ordered
 from netsim.trace.codes import DELIVERED, IN_FLIGHT, REAL
 from netsim.trace.store import Chunk, Columns, Store, compact
 
@@ -56,10 +56,10 @@ class Recorder:
     def note_hops(self, mix: int, batch: Batch, arrived: Floats, left: Floats) -> None:
         self._visits.append(_visit(mix, batch, arrived, left))
 
-    def messages(self, in_flight: Iterable[Batch]) -> list[Chunk]:
+    def messages(self, in_flight: list[Batch]) -> list[Chunk]:
         """Give the record so far, along with the messages whose fate is still open."""
         self._file()
-        held = _message_columns([(batch, IN_FLIGHT) for batch in [EMPTY, *in_flight]])
+        held = _message_columns([(ordered(join(in_flight)), IN_FLIGHT)])
         return [*self._messages, _chunk(held, "sent", lambda: held)]
 
     def deliveries(self) -> Iterator[Batch]:

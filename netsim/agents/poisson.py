@@ -1,5 +1,6 @@
 """Poisson traffic, and the habits that combine with it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Annotated, Any, Self
@@ -93,6 +94,8 @@ class Poisson(Behaviour):
         self.rates = None if habits.change else rates
 
     def __call__(self, user: User) -> Process:
+        if not self.total_rate:
+            return
         habits = self._habits
         rhythm, bursts = habits.rhythm, habits.bursts
         presence = habits.online and Presence(habits.online, user)
@@ -129,8 +132,8 @@ class _Picker:
     ) -> None:
         self._addresses, self._habits = user.addresses(contacts), habits
         # Profile k takes up the interval from k to k + 1.
-        totals = [rates.cumsum() for rates in profiles if rates.any()]
-        self._limits = np.concatenate([[], *(k + t / t[-1] for k, t in enumerate(totals))])[:-1]
+        totals = (rates.cumsum() for rates in profiles)
+        self._limits = np.concatenate([t / t.item(-1) + k for k, t in enumerate(totals)])[:-1]
         self._profiles = len(profiles)
         self._copies = user.stream("recipients") if habits.recipients > 1 else None
         self._drift = user.stream("drift") if habits.change else None
@@ -156,8 +159,7 @@ def _checked(rates: Mapping[str, float], key: str) -> tuple[Sequence[str], Float
         values = np.fromiter(rates.values(), np.float64, len(rates))
     except (TypeError, ValueError):
         raise InputError(f"{key}: should map names to numbers, as in {{'bob': 0.02}}") from None
-    valid = (values >= 0) & (values < np.inf)
-    if not valid.all():
-        name = list(rates)[valid.argmin()]
-        raise InputError(f"{key}: the rate to {name!r} should be 0 or more, not {rates[name]}")
+    for name, rate in zip(rates, values.tolist(), strict=True):
+        if not 0 <= rate < math.inf:
+            raise InputError(f"{key}: the rate to {name!r} should be 0 or more, not {rate}")
     return tuple(rates), values

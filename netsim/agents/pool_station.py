@@ -83,7 +83,7 @@ class PoolStation(OrderedStation):
         batch = join([self._kept, batch]) if start else batch
         with self.node.running_rule():
             firings, stays = self._fire(batch["time"].copy(), start)
-        times, ends, by_timer = np.array(firings).reshape(-1, 3).T
+        times, ends, by_timer = np.fromiter(firings, float, len(firings)).reshape(-1, 3).T
         ends = ends.astype(np.intp)
         steps = np.where(by_timer, 0, batch["step"][ends - 1] + 1)
         # A message leaves at the first firing after it came, unless it was told to stay.

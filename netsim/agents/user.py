@@ -10,7 +10,7 @@ import numpy as np
 import simpy
 from numpy.typing import ArrayLike
 
-from netsim.agents.dispatcher import Dispatcher
+from netsim.agents.dispatcher import WINDOWS_AHEAD, Dispatcher
 from netsim.agents.inbox import Inbox, Message, Receive
 from netsim.agents.mail import Mail
 from netsim.agents.names import Names
@@ -24,7 +24,6 @@ from netsim.trace.codes import REAL
 from netsim.trace.logbook import Logbook
 
 MAX_MESSAGES = 1_000_000_000
-_WINDOWS_AHEAD = 4
 _SMALLEST_BLOCK = 24
 _UNSENT_LIMIT = 20_000_000
 
@@ -184,7 +183,7 @@ class User:
         :meta private:
         """
         window = self._dispatcher.window
-        most = min(window, max(_SMALLEST_BLOCK, _WINDOWS_AHEAD * window // len(self._world.users)))
+        most = min(window, max(_SMALLEST_BLOCK, WINDOWS_AHEAD * window // len(self._world.users)))
         if rate is None:
             return most
         expected = rate * max(0.0, self._dispatcher.horizon - self.env.now)

@@ -49,7 +49,7 @@ class Record:
     def _census(self) -> tuple[pd.Index, Ints]:
         used = np.zeros(len(self.names) + 1, np.int8)
         for rows in self._sent():
-            used[rows["sender"]] = used[rows["receiver"]] = 1
+            used[rows["sender"].astype(np.intp)] = used[rows["receiver"].astype(np.intp)] = 1
         return alphabetical(self.names, used)
 
     @property

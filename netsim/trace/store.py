@@ -14,8 +14,8 @@ from netsim.arrays import Ints
 from netsim.files import PathLike
 
 Columns = dict[str, NDArray[Any]]
-PIECE_ROWS = 1 << 18
-MEMORY = 64_000_000
+PIECE_ROWS = 1 << 19
+MEMORY = 128_000_000
 
 
 class Store:

@@ -100,7 +100,7 @@ class Observer(Settings):
                 if watched is not None:
                     is_seen &= watched[rows[side]]
                 draft = {"time": time[is_seen], "user": rows[side][is_seen]}
-                seen[side][draft["user"]] = 1
+                seen[side][draft["user"].astype(np.intp)] = 1
                 chunks[side].append(Chunk(draft["time"].min(initial=np.inf), drafts.keep(draft)))
         sends, deliveries = (_sorted(chunks[side], record, seen[side], store) for side in chunks)
         return sends, deliveries

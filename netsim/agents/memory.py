@@ -1,10 +1,20 @@
-"""Keeping Python's cycle collector out of a simulation's way."""
+"""Keeping the allocator and the cycle collector out of a simulation's way."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 _ALLOCATIONS = 50_000
+
+
+def reuse_freed_arrays() -> None:
+    """Spare each batch a page fault for every 4 kB, which would cost a tenth of the time.
+
+    glibc hands arrays straight back to the system, until it has seen one as large be freed.
+    """
+    np.empty(32_000_000, np.uint8)
 
 
 @contextmanager
