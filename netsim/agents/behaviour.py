@@ -44,8 +44,12 @@ def poisson_blocks(
     user: User, rng: np.random.Generator, rate: float, start: float
 ) -> Iterator[tuple[Floats, Floats]]:
     """Give a Poisson process's times, each with a number in [0, 1), the same for any block size."""
-    while rate > 0:
+
+    def block() -> tuple[Floats, Floats]:
+        nonlocal start
         draws = rng.random(2 * user.block_size(rate))
         times = running_sum(start, np.log(1.0 - draws[::2]) / -rate)
         start = times.item(-1)
-        yield times, draws[1::2]
+        return times, draws[1::2]
+
+    return iter(block, None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -89,7 +89,7 @@ class Poisson(Behaviour):
             if not change.to or not sum(change.to.values()):
                 raise InputError("change: say whom the user writes to afterwards, with `to`")
             self._profiles.append(_checked(change.to, "change.to"))
-        self.contacts = tuple(chain.from_iterable(names for names, _ in self._profiles))
+        self.contacts = sum((tuple(names) for names, _ in self._profiles), ())
         self.total_rate = float(rates.sum())
         self.rates = None if habits.change else rates
 
@@ -121,11 +121,14 @@ class Poisson(Behaviour):
                 times, burst = bursts.spread(times, sizes, gaps)
                 draws = draws[burst]
             user.post(*pick(on_clock(times), draws), size=habits.size)
+            del times, draws  # which add up, over a million sleeping users
             yield user.wait_until(last)
 
 
 class _Picker:
     """Chooses each message's receivers from the profile that holds at its time."""
+
+    __slots__ = ("_addresses", "_copies", "_drift", "_habits", "_limits", "_profiles")
 
     def __init__(
         self, user: User, contacts: Sequence[str], profiles: list[Floats], habits: Habits
@@ -133,7 +136,8 @@ class _Picker:
         self._addresses, self._habits = user.addresses(contacts), habits
         # Profile k takes up the interval from k to k + 1.
         totals = (rates.cumsum() for rates in profiles)
-        self._limits = np.concatenate([t / t.item(-1) + k for k, t in enumerate(totals)])[:-1]
+        limits = np.concatenate([t / t.item(-1) + k for k, t in enumerate(totals)])
+        self._limits = limits[:-1].copy()
         self._profiles = len(profiles)
         self._copies = user.stream("recipients") if habits.recipients > 1 else None
         self._drift = user.stream("drift") if habits.change else None

@@ -41,7 +41,7 @@ class _Group(Habits):
                     fresh = {names[other]: rate for other, rate in zip(others, rates, strict=False)}
                     changes.append(change.model_copy(update={"to": change.to or fresh}))
                 habits = shared.model_copy(update={"change": tuple(changes) if rates.any() else ()})
-            contact_names = [names[contact] for contact in contacts.tolist()]
+            contact_names = tuple(map(names.__getitem__, contacts.tolist()))
             yield names[sender], Poisson.of(contact_names, rates, habits)
 
 

@@ -20,7 +20,11 @@ def write(path: Path, frames: Iterator[pd.DataFrame]) -> None:
     first = next(tables)
     repetitive = [field.name for field in first.schema if not _is_varied(field)]
     with pq.ParquetWriter(
-        path, first.schema, use_dictionary=repetitive, write_page_checksum=True
+        path,
+        first.schema,
+        use_dictionary=repetitive,
+        write_statistics=False,
+        write_page_checksum=True,
     ) as writer:
         for table in chain([first], tables):
             if len(table):

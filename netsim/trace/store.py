@@ -15,14 +15,14 @@ from netsim.files import PathLike
 
 Columns = dict[str, NDArray[Any]]
 PIECE_ROWS = 1 << 19
-MEMORY = 128_000_000
+MEMORY = 100_000_000
 
 
 class Store:
     """Keeps chunks in memory up to a budget, and the rest in a file that even a kill removes."""
 
-    def __init__(self, scratch: PathLike | None = None) -> None:
-        self._scratch, self._room = scratch, MEMORY
+    def __init__(self, scratch: PathLike | None = None, share: float = 1) -> None:
+        self._scratch, self._room = scratch, share * MEMORY
 
     def keep(self, columns: Columns) -> Callable[[], Columns]:
         """Give a function that fetches these columns again."""

@@ -86,7 +86,7 @@ class Observer(Settings):
         """
         watched = None if self.users is None else self._watched(record)
         start, end = self.window(record.until)
-        drafts, store = Store(scratch), Store(scratch)
+        drafts, store = Store(scratch, share=1 / 4), Store(scratch, share=1 / 4)
         chunks: dict[str, list[Chunk]] = {"sender": [], "receiver": []}
         seen = {side: np.zeros(len(record.names), np.int8) for side in chunks}
         for chunk in record.message_chunks:
