@@ -23,7 +23,7 @@ def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
     rounded *= 2.0 ** min(52, 62 - len(times).bit_length())
     coarse = rounded.astype(np.int64)
     del rounded
-    order = _sort_in_place(coarse)
+    order = sort_in_place(coarse)
     repeats = coarse[1:] == coarse[:-1]
     if repeats.any() and (tiebreaks or (np.diff(times.take(order)) < 0).any()):
         tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
@@ -34,12 +34,12 @@ def in_order(times: Floats, *tiebreaks: Ints) -> Ints:
             for key in reversed(telling):
                 ranked = ranked.take(key.take(ranked).argsort(kind="stable"))
             group = np.append(0, ~follows).cumsum()
-            order[tied] = rows.take(ranked.take(_sort_in_place(group.take(ranked))))
+            order[tied] = rows.take(ranked.take(sort_in_place(group.take(ranked))))
     return order
 
 
-def _sort_in_place(keys: Ints) -> Ints:
-    """Sort small keys, and give their order. `argsort` takes three times as long."""
+def sort_in_place(keys: Ints) -> Ints:
+    """Sort small 64-bit keys, and give their stable order. `argsort` takes thrice as long."""
     bits = len(keys).bit_length()
     keys <<= bits
     keys |= np.arange(len(keys))

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from netsim.agents.inbox import Inbox, Message
-from netsim.agents.names import MAX_USERS, Names
-from netsim.arrays import Bools
+from netsim.agents.names import Names, PerUser
 from netsim.clock import NEVER, Stamp, just_after
 from netsim.network.batch import NOBODY, Batch, join, ordered, split
 from netsim.network.timeline import Timeline
@@ -34,8 +33,7 @@ class Mail:
         self.ready: deque[Inbox] = deque()
         self.names = names.by_number
         self._open: defaultdict[int, list[Inbox]] = defaultdict(list)
-        self._is_open = np.zeros(MAX_USERS, bool)
-        self._unopened = np.zeros(MAX_USERS, np.int32)
+        self._opened, self._unopened = PerUser(), PerUser()
         self._unsorted_shelf: list[Batch] = []
         self._shelf: defaultdict[int, list[Batch]] = defaultdict(list)
         self._later = Timeline()
@@ -45,31 +43,29 @@ class Mail:
 
     def expect(self, users: list[int]) -> None:
         """Keep mail for a new inbox of each of these users."""
-        were_kept = self._unopened > 0
-        np.add.at(self._unopened, users, 1)
-        if self._open:
-            self._shelve_history((self._unopened > 0) & ~were_kept)
+        newcomers = PerUser()
+        for user in users:
+            newcomers.add(user, user not in self._unopened)
+            self._unopened.add(user)
+        for batch in self._history() if self._open else ():
+            self._shelve(batch, newcomers)
 
-    def _shelve_history(self, is_wanted: Bools) -> None:
-        for batch in self._history():
-            self._shelve(batch, is_wanted.take(batch["receiver"]))
-
-    def _shelve(self, batch: Batch, is_wanted: Bools) -> None:
-        if len(batch := split(batch, is_wanted)[0]):
+    def _shelve(self, batch: Batch, users: PerUser) -> None:
+        if len(batch := split(batch, users.has(batch["receiver"]))[0]):
             self._unsorted_shelf.append(batch)
 
     def add(self, batch: Batch) -> None:
         """Take real messages whose time of delivery is now settled."""
         if self._open:
-            self._shelve(batch, self._unopened.take(batch["receiver"]) > 0)
-            self._queue(split(batch, self._is_open.take(batch["receiver"]))[0])
+            self._shelve(batch, self._unopened)
+            self._queue(split(batch, self._opened.has(batch["receiver"]))[0])
 
     def forget_payloads(self, batch: Batch, delivered: bool, until: float) -> None:
         """Let go of the payloads that nobody will read."""
         batch = batch.compress(batch["has_payload"])
         if delivered:
             users = batch["receiver"]
-            unread = ~self._is_open[users] & (self._unopened[users] == 0) & (batch["time"] < until)
+            unread = ~self._opened.has(users) & ~self._unopened.has(users) & (batch["time"] < until)
             batch = batch.compress(unread)
         for message in batch["id"].tolist():
             del self.payloads[message]
@@ -77,8 +73,8 @@ class Mail:
     def open(self, inbox: Inbox) -> None:
         """Start handing mail to an inbox, beginning with all that it has missed."""
         user = inbox.user
-        if not self._open:
-            self._shelve_history(self._unopened > 0)
+        for batch in () if self._open else self._history():
+            self._shelve(batch, self._unopened)
         self._sort_shelf()
         shelved = ordered(join(self._shelf[user]))
         time, step = self._released
@@ -86,12 +82,13 @@ class Mail:
         missed, coming = split(shelved, (times < time) | (times == time) & (shelved["step"] < step))
         missed = missed.compress(missed["time"] >= inbox.since)
         inbox.unread.extend(self._message(letter, keep=True) for letter in _letters(missed))
-        if not self._is_open[user]:
+        if user not in self._opened:
             self._queue(coming)
-        inbox.is_open = self._is_open[user] = True
+        inbox.is_open = True
+        self._opened.add(user)
         self._open[user].append(inbox)
-        self._unopened[user] -= 1
-        if not self._unopened[user]:
+        self._unopened.add(user, -1)
+        if user not in self._unopened:
             del self._shelf[user]
 
     def next_due(self) -> Stamp:
@@ -107,7 +104,7 @@ class Mail:
         while (self._soon[0] if self._soon else self.next_due()) < bound:
             letter = heappop(self._soon)
             user = letter[4]
-            message = self._message(letter, keep=self._unopened.item(user) > 0)
+            message = self._message(letter, keep=user in self._unopened)
             for inbox in self._open[user]:
                 if letter[0] >= inbox.since:
                     if inbox.armed and not inbox.unread:

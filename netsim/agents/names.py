@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netsim.arrays import Ints
+from netsim.arrays import Bools, Ints
 from netsim.errors import InputError
 
 MAX_USERS = 1_000_000
@@ -27,3 +27,22 @@ class Names(dict[str, int]):
 
     def numbers(self, names: Sequence[str]) -> Ints:
         return np.fromiter(map(self.__getitem__, names), np.int32, len(names))
+
+
+class PerUser:
+    """A count for each user, which is 0 until it is changed."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(1, np.int32)  # the last stands for everyone after it
+
+    def add(self, user: int, amount: int = 1) -> None:
+        if user + 1 >= len(self._counts):
+            self._counts = np.pad(self._counts, (0, user + 1))
+        self._counts[user] += amount
+
+    def __contains__(self, user: int) -> bool:
+        return user < len(self._counts) and self._counts.item(user) > 0
+
+    def has(self, users: Ints) -> Bools:
+        """Say whose count is above 0."""
+        return self._counts.take(users, mode="clip") > 0

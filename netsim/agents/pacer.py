@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from netsim.agents.names import MAX_USERS
+from netsim.agents.names import PerUser
 from netsim.arrays import Bools, Ints
 from netsim.network.batch import EMPTY, Batch, join
 from netsim.network.stations import OrderedStation, Services
+from netsim.ordering import sort_in_place
 from netsim.trace.codes import DROP, REAL
 
 
@@ -14,43 +15,57 @@ class Pacer(OrderedStation):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self.is_paced = np.zeros(MAX_USERS, bool)
+        self.paced = PerUser()
         self._queued = EMPTY
 
     def takes(self, batch: Batch) -> Bools:
         """Say which messages are slots, or must wait for one."""
-        kind = batch["kind"]
-        paced: Bools = self.is_paced.take(batch["sender"]) & ((kind == REAL) | (kind == DROP))
-        return paced
+        kind = batch["kind"].copy()
+        taken: Bools = self.paced.has(batch["sender"]) & ((kind == REAL) | (kind == DROP))
+        return taken
 
     def held(self) -> list[Batch]:
         return [self._queued, *super().held()]
 
     def handle(self, batch: Batch) -> None:
-        batch = join([self._queued, batch])
-        batch = batch.take(batch["sender"].argsort(kind="stable"))
-        is_real = batch["kind"] == REAL
-        is_first = np.diff(batch["sender"], prepend=-1) != 0
-        user = is_first.cumsum() - 1
+        queued = len(self._queued)
+        senders = np.concatenate([self._queued["sender"], batch["sender"]], dtype=np.int64)
+        rows = sort_in_place(senders)
+        is_real = np.append(np.ones(queued, bool), batch["kind"] == REAL).take(rows)
+        is_empty, is_sent = _serve(senders, is_real)
 
-        def running_total(counts: Ints | Bools) -> Ints:
-            total = counts.cumsum()
-            return total - (total - counts)[is_first][user]  # type: ignore[no-any-return]
+        slots = rows[~is_real & ~is_empty] - queued
+        slot_times, slot_steps = batch["time"][slots], batch["step"][slots]
+        dummies = batch.take(rows[is_empty] - queued)
+        batch = join([self._queued, batch]) if queued else batch
+        sent, self._queued = batch.take(rows[is_sent]), batch.take(rows[is_real & ~is_sent])
+        sent["waited"] = slot_times - sent["time"]
+        sent["time"] = sent["sent"] = slot_times
+        sent["step"] = slot_steps
+        for leaving in (sent, dummies):
+            leaving["step"] += 1
+            self.pass_on(leaving)
 
-        # A slot finds the queue empty when it takes the user's balance to a new low. The offset
-        # keeps one user's lows from reaching the next.
-        offset = user * 2 * len(batch)
-        low = np.minimum.accumulate(np.minimum(running_total(2 * is_real - 1), 0) - offset) + offset
-        is_dummy = low < np.where(is_first, 0, np.roll(low, 1))
-        is_used = ~is_real & ~is_dummy
-        used = np.bincount(user, is_used)[user]
-        is_sent = is_real & (running_total(is_real) <= used)
 
-        self._queued = batch.compress(is_real & ~is_sent)
-        sent, slots = batch.compress(is_sent), batch.compress(is_used)
-        sent["waited"] = slots["time"] - sent["time"]
-        sent["time"] = sent["sent"] = slots["time"]
-        sent["step"] = slots["step"]
-        leaving = join([sent, batch.compress(is_dummy)])
-        leaving["step"] += 1
-        self.pass_on(leaving)
+def _serve(senders: Ints, is_real: Bools) -> tuple[Bools, Bools]:
+    """Find the slots that meet an empty queue, and the real messages that get a slot.
+
+    Rows are in order of sender, and then of time.
+    """
+    firsts = np.flatnonzero(np.diff(senders, prepend=-1))
+    lengths = np.diff(firsts, append=len(senders))
+
+    def running_total(counts: Ints | Bools) -> Ints:
+        total: Ints = counts.cumsum()
+        total -= (total[firsts] - counts[firsts]).repeat(lengths)
+        return total
+
+    # A slot finds the queue empty when it takes the user's balance to a new low. The offset keeps
+    # one user's lows from reaching the next.
+    offset = senders * (2 * len(senders))
+    low = np.minimum.accumulate(np.minimum(running_total(2 * is_real - 1), 0) - offset)
+    before = np.roll(low, 1)
+    before[firsts] = -offset[firsts]
+    is_empty = low < before
+    used = np.add.reduceat(~is_real & ~is_empty, firsts, dtype=np.int64)
+    return is_empty, is_real & (running_total(is_real) <= used.repeat(lengths))

@@ -50,7 +50,7 @@ class Wiring:
             self._pacer.onward = list(self.entrance.onward)
             self.entrance.onward.append((self._pacer, 0.0))
             self.ordered.append(self._pacer)
-        self._pacer.is_paced[user] = True
+        self._pacer.paced.add(user)
 
     def earliest_delivery(self, sent: Stamp) -> Stamp:
         """Find the first delivery that a message sent then could be, or could set off."""

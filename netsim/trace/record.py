@@ -65,9 +65,13 @@ class Record:
             return []
         counts = np.zeros((len(starts), len(self.names)))
         for rows in self._sent():
-            rows = take(rows, np.flatnonzero(rows["kind"] == REAL))
-            stretch = np.searchsorted(starts, rows["sent"], side="right") - 1
-            np.add.at(counts, (stretch, rows["sender"]), 1)
+            is_real = rows["kind"] == REAL
+            cells = rows["sender"][is_real].astype(np.intp)
+            if len(starts) > 1:
+                cells += (
+                    np.searchsorted(starts[1:], rows["sent"][is_real], "right") * counts.shape[1]
+                )
+            np.add.at(counts.ravel(), cells, 1.0)
         lengths = np.diff(np.minimum([*starts, self.until], self.until))
         configured: defaultdict[str, float] = defaultdict(float)
         for profile in self.profiles:

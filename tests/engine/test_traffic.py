@@ -169,3 +169,20 @@ def test_a_replay_drains_whole_and_for_as_long_in_any_window(network, others):
     run = replay(window=10_000)
     assert run.messages.query("receiver == 'cy'")["delivered"].count() == 1500
     assert replay(window=10).until == run.until
+
+
+def test_constant_rate_queues_match_a_loop_over_the_slots():
+    def trace(*kinds):
+        sim = simulation(window=50)
+        for name in ("ann", "bo", "cy"):
+            sim.add_user(name, *kinds)
+        return sim.run(until=300).messages
+
+    writer, pace = netsim.Poisson({"di": 0.9}), netsim.ConstantRate(rate=1)
+    written, slots = trace(writer), trace(pace)
+    for name, real in trace(writer, pace).query("kind == 'real'").groupby("sender"):
+        queue, expected = written.loc[written["sender"] == name, "sent"].tolist(), []
+        for slot in slots.loc[slots["sender"] == name, "sent"]:
+            if queue and queue[0] < slot:
+                expected.append([slot, slot - queue.pop(0)])
+        assert real[["sent", "waited"]].to_numpy().tolist() == expected
