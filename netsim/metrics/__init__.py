@@ -1,20 +1,6 @@
 """Measures of a finished run. Each reads the run in pieces, so memory stays flat."""
 
-from netsim.metrics.anonymity import Entropy, entropy
-from netsim.metrics.delivery import Latency, latency, summary
-from netsim.metrics.disclosure import exposure, learning_curve
-from netsim.metrics.pools import occupancy, occupancy_over_time
-from netsim.metrics.routes import compromised_routes
+import lazy_loader
 
-__all__ = [
-    "Entropy",
-    "Latency",
-    "compromised_routes",
-    "entropy",
-    "exposure",
-    "latency",
-    "learning_curve",
-    "occupancy",
-    "occupancy_over_time",
-    "summary",
-]
+# Names load on first use, so that `summary` does not wait for SciPy and the attacks.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,10 @@
+from .anonymity import Entropy as Entropy
+from .anonymity import entropy as entropy
+from .delivery import Latency as Latency
+from .delivery import latency as latency
+from .delivery import summary as summary
+from .disclosure import exposure as exposure
+from .disclosure import learning_curve as learning_curve
+from .pools import occupancy as occupancy
+from .pools import occupancy_over_time as occupancy_over_time
+from .routes import compromised_routes as compromised_routes
