@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from netsim.cli.output import (
+    DayFirst,
     Json,
     Overrides,
     Plugins,
+    check_suffix,
     check_targets,
     print_json,
     print_table,
@@ -71,10 +73,7 @@ def dummies(
     columns: Annotated[
         str | None, _option("NAMES", "The logs' columns in order, as in time,user, if unclear.")
     ] = None,
-    dayfirst: Annotated[
-        bool | None,
-        typer.Option("--dayfirst/--monthfirst", help="How the logs mean 01/02/2024, if unclear."),
-    ] = None,
+    dayfirst: DayFirst = None,
     sigmas: Annotated[
         float, typer.Option(metavar="Z", help="Standard errors at which a pair is exposed.")
     ] = 3,
@@ -112,6 +111,8 @@ def dummies(
     else:
         raise InputError("name a scenario file, or both logs with --sends and --deliveries")
     check_targets([out, exposure], [file, weights, *inputs, *(plugins or ())])
+    check_suffix(out, ".csv")
+    check_suffix(exposure, ".csv")
     with progress_bar("Pilot run") as progress:
         design = netsim.design_dummies(
             budget=budget,
@@ -155,11 +156,14 @@ def dummies(
 def _from_scenario(file: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], list[Path]]:
     """Give the arguments of `design_dummies` that say what to protect, and their files."""
     import netsim
+    from netsim.experiments.scenario.tables import as_tables
+    from netsim.settings import read_toml
 
-    scenario = netsim.load_scenario(file, overrides)
-    # The plan that the scenario follows plays no part here, and may be replaced by a new one.
-    inputs = [path for key, path in scenario.files.items() if not key.endswith(".plan")]
-    return {"source": scenario}, inputs
+    # The plan that the scenario follows may be the one to be made, but its weights must stay.
+    scenario = netsim.load_scenario(file, overrides | {"dummies": []})
+    own = [each for each in as_tables(read_toml(file).get("dummies")) if isinstance(each, dict)]
+    weights = [file.parent / str(table["weights"]) for table in own if "weights" in table]
+    return {"source": scenario}, [*scenario.files.values(), *weights]
 
 
 def _from_logs(

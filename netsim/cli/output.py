@@ -22,6 +22,10 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
 ]
+DayFirst = Annotated[
+    bool | None,
+    typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2024, if unclear."),
+]
 
 
 def read_overrides(overrides: Sequence[str] | None) -> dict[str, Any]:
@@ -51,6 +55,12 @@ def check_targets(targets: Sequence[Path | None], inputs: Sequence[Path | None])
         if target.resolve() in taken:
             raise InputError(f"{target} is an input or another output; write somewhere else")
         taken.append(target.resolve())
+
+
+def check_suffix(target: Path | None, *suffixes: str) -> None:
+    """Refuse a name that belies the contents, and may be that of a key, a model or a graph."""
+    if target and target.suffix.lower() not in suffixes:
+        raise InputError(f"{target}: end the name in {' or '.join(suffixes)}")
 
 
 def print_json(result: Mapping[str, Any]) -> None:

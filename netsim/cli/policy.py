@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.cli.output import Json, check_targets, print_json, print_table, progress_bar
+from netsim.cli.output import (
+    DayFirst,
+    Json,
+    check_suffix,
+    check_targets,
+    print_json,
+    print_table,
+    progress_bar,
+)
 from netsim.errors import InputError, unknown
 from netsim.files import staged
 
@@ -16,7 +24,6 @@ if TYPE_CHECKING:
     from netsim.solvers.sharing.policy import Step
 
 _POMDP_METHODS = {"auto": "auto", "exact": "exact", "fast": "point-based"}
-_PICTURES = (".png", ".svg", ".pdf")
 _MOST_SHOWN = 32  # scenarios in the table, unless --show asks for more
 
 
@@ -32,6 +39,7 @@ def policy(
     history: Annotated[
         Path | None, _file("ALARMS.csv", "Past packets: time, recipient, outcome.")
     ] = None,
+    dayfirst: DayFirst = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="auto, exact or fast.")] = "auto",
     effort: Annotated[float, typer.Option(help="Scale the work allowed.")] = 1,
     show: Annotated[
@@ -48,15 +56,18 @@ def policy(
     """Find whom to share data with, or solve a POMDP in Cassandra's format."""
     if method not in _POMDP_METHODS:
         raise InputError(unknown("method", method, _POMDP_METHODS))
-    if path.suffix.lower() == ".pomdp":
+    if not effort > 0:
+        raise InputError(f"effort must be above 0, not {effort:g}")
+    if path.name.lower().endswith((".pomdp", ".pomdp.txt")):  # as a browser or Notepad saves it
         if any([history, show, tampering, out, tree, export]):
             raise InputError(f"{path}: a .pomdp file takes only --horizon, --method and --effort")
         return _solve_pomdp(path, horizon, method, effort, as_json)
     if history and (tampering or export):
         raise InputError("--tampering and --export start from the priors; leave out --history")
-    if tree and tree.suffix.lower() not in _PICTURES:
-        raise InputError(f"{tree}: end the name in one of {', '.join(_PICTURES)}")
     check_targets([out, tree, export], [path, history, tampering])
+    check_suffix(out, ".csv")
+    check_suffix(tree, ".png", ".svg", ".pdf")
+    check_suffix(export, ".pomdp")
 
     from netsim.solvers import pomdp, sharing
 
@@ -67,7 +78,7 @@ def policy(
     choice = sharing.best_tampering(model, tampering) if tampering else None
     with progress_bar("Solving") as progress:
         options: dict[str, Any] = {"effort": effort, "progress": progress}
-        advice = sharing.advise(model, history, method, **options) if history else None
+        advice = history and sharing.advise(model, history, method, dayfirst=dayfirst, **options)
         found = advice.policy if advice else sharing.solve(model, method, **options)
     if show is None:
         width = len(found.decide()) if model.broadcast else 1

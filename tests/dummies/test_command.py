@@ -40,6 +40,15 @@ def test_people_see_the_prediction_its_conditions_and_the_check(cli):
         assert words in said
 
 
+def test_a_scenarios_plan_may_be_yet_to_make_but_its_weights_are_kept(cli, tmp_path):
+    own = '[[dummies]]\nplan = "new.csv"\n[[dummies]]\nstart = 9\nbudget = 1\nweights = "w.csv"\n'
+    (tmp_path / "mix.toml").write_text(SCENARIO + own)
+    asked = ("dummies", "mix.toml", "--budget", 4, "--no-check", "--out")
+    assert cli(*asked, "new.csv").code == 0
+    assert read_plan("new.csv").budget == pytest.approx(4)
+    assert "an input" in cli(*asked, "w.csv").err
+
+
 def test_no_budget_buys_nothing(cli):
     said = cli("dummies", "mix.toml", "--budget", 0, "--json", *QUICK).json()
     assert (said["gain"], said["sender_share"]) == (1, 0)
@@ -88,6 +97,7 @@ def test_an_operators_logs(cli, mix):
         ("mix.toml --budget 1 --until soon", "not a duration"),
         ("mix.toml --budget 1 --exposure rates.csv", "an input"),
         ("mix.toml --budget 1 --exposure plan.csv", "another output"),
+        ("mix.toml --budget 1 --exposure mixes.graphml", "end the name in .csv"),
     ],
 )
 def test_bad_input_writes_nothing(cli, tmp_path, arguments, message):

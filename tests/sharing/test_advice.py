@@ -74,11 +74,34 @@ def test_old_alarms_fade_when_recipients_change():
 
 
 @pytest.mark.parametrize(
+    ("heading", "times", "dayfirst"),
+    [
+        ("time", ["2024-02-03 08:59", "2024-02-01 09:00"], None),
+        ("time", ["03/02/2024", "01/02/2024"], True),
+        ("time", ["02/03/2024", "02/01/2024"], False),
+        ("time (days)", [3, 1], None),
+        ("epoch", [3, 1], None),
+    ],
+)
+def test_packets_two_days_apart_are_two_epochs_apart(heading, times, dayfirst):
+    model = model_of(2, {"count": 2, "levels": 2, "change": 0.1}, period="1 day")
+    past = history(new="a", old="a").assign(time=times).rename(columns={"time": heading})
+    rates = advise(model, past, dayfirst=dayfirst, effort=0.1).partners["leak_rate"].tolist()
+    assert rates == pytest.approx([0.5 + 0.375 * 0.9, 0.5 + 0.375 * 0.9**3])
+
+
+def test_day_numbers_are_not_taken_for_seconds():
+    model = model_of(2, {"levels": 2, "change": 0.1}, period="1 day")
+    with pytest.raises(InputError, match="epochs or seconds"):
+        advise(model, history(ann="aq").assign(time=[1, 200]))
+
+
+@pytest.mark.parametrize(
     ("recipients", "past", "message"),
     [
         ([{"name": "ann"}], {"anne": "q"}, "row 1: unknown recipient 'anne'; did you mean 'ann'"),
         ([{"count": 3}], {"ann": "q", "Ann": "q"}, "row 2: 'Ann' differs from 'ann' only in"),
-        ([{"count": 1}], {"ann": "q", "bo": "q"}, "one recipient more"),
+        ([{"count": 1}], {"ann": "q", "bo": "q", "cy": "q"}, "raise its count by 2"),
         ([{}, {"reward": 3}], {"ann": "q"}, "cannot tell which"),
         ([{"detection": 1, "false_alarm": 0}], {"ann": "qa"}, "cannot have 1 alarms and 1 quiet"),
     ],

@@ -63,6 +63,13 @@ def test_a_failure_writes_nothing(cli, model, tmp_path):
     assert list(tmp_path.iterdir()) == [model]
 
 
+@pytest.mark.parametrize("option", ["--out", "--tree", "--export"])
+def test_a_file_of_another_kind_is_not_replaced(cli, model, tmp_path, option):
+    (key := tmp_path / "secret.key").write_text("secret")
+    assert "end the name in" in cli("policy", model, option, key).err
+    assert key.read_text() == "secret"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

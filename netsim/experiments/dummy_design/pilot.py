@@ -126,7 +126,8 @@ def length_of(pilot: Pilot, start: float, end: float) -> float:
     """Give the seconds of traffic in [start, end)."""
     end = min(end, pilot.duration)
     if not end - start > 1e-9:
-        raise InputError(f"no time is left to take rates from, between {start:g} s and {end:g} s")
+        stretch = f"between {start:g} s and {round(end, 9):g} s"
+        raise InputError(f"no time is left to take rates from, {stretch}")
     return end - start
 
 

@@ -43,6 +43,7 @@ def advise(
     method: str = "auto",
     *,
     epoch: int | None = None,
+    dayfirst: bool | None = None,
     coverage: float = 0.95,
     effort: float = 1,
     progress: Progress = None,
@@ -51,7 +52,8 @@ def advise(
 
     `history` is a file or DataFrame of time, recipient and outcome. A partner is kept if it would
     be worth a packet with no rival. `epoch` says where the present stands among the history's
-    epochs, for recipients who change; it defaults to just after the last row.
+    epochs, for recipients who change; it defaults to just after the last row. `dayfirst` says
+    whether 01/02/2024 is in February.
 
     >>> model = SharingModel(epochs=20, reward=2, leak_reward=-4, detection=0.7, false_alarm=0.1,
     ...                      recipients=[{"count": 2, "levels": 11}])
@@ -67,7 +69,7 @@ def advise(
     """
     if not 0 < coverage < 1:
         raise InputError(f"coverage must be between 0 and 1, not {coverage}")
-    names, shares = read_history(history, model)
+    names, shares = read_history(history, model, dayfirst)
     after_last = max((share.epoch + 1 for own in shares for share in own), default=0)
     now = after_last if epoch is None else epoch
     if now < after_last:

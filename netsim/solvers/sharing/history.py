@@ -3,7 +3,6 @@
 import numpy as np
 
 from netsim.arrays import Floats, Ints
-from netsim.clock import ticks
 from netsim.errors import InputError, unknown
 from netsim.solvers.sharing.model import SharingModel
 from netsim.solvers.sharing.partner import OUTCOMES, Share
@@ -20,7 +19,9 @@ _COLUMNS = {
 }
 
 
-def read_history(source: Source, model: SharingModel) -> tuple[list[str], list[list[Share]]]:
+def read_history(
+    source: Source, model: SharingModel, dayfirst: bool | None
+) -> tuple[list[str], list[list[Share]]]:
     """Give the recipients' names and each one's shares, from a row for each packet.
 
     Recipients that the model leaves unnamed take the names in the table, if they are all alike.
@@ -31,7 +32,7 @@ def read_history(source: Source, model: SharingModel) -> tuple[list[str], list[l
     table["outcome"].reject(~outcomes.isin(OUTCOMES).to_numpy(), "must be alarm, quiet or pending")
     codes, spellings = table["recipient"].names().factorize()
     names, positions = _identify(table["recipient"], np.asarray(codes), list(spellings), model)
-    epochs = _epochs(table, model) if model.changes else np.zeros(len(codes))
+    epochs = _epochs(table, model, dayfirst) if model.changes else np.zeros(len(codes))
     shares: list[list[Share]] = [[] for _ in names]
     rows = epochs.astype(int).tolist(), np.take(positions, codes).tolist(), outcomes.tolist()
     for epoch, at, outcome in zip(*rows, strict=True):
@@ -63,14 +64,17 @@ def _identify(
         elif not alike:
             problem = f"cannot tell which of the model's recipients {name!r} is; give them names"
         elif free:
-            problem = f"{name!r} is one recipient more than the model has; raise its count"
+            problem = (
+                f"{name!r} is one recipient more than the model has; "
+                f"raise its count by {len(used - known.keys())}"
+            )
         else:
             problem = unknown("recipient", name, known)
         raise InputError(f"{column.place(int(np.argmax(codes == code)))}: {problem}")
     return names, [known[name] for name in spellings]
 
 
-def _epochs(table: dict[str, Column], model: SharingModel) -> Floats:
+def _epochs(table: dict[str, Column], model: SharingModel, dayfirst: bool | None) -> Floats:
     if "epoch" in table:
         epochs = table["epoch"].numbers(low=0, high=MAX_EPOCH)
         table["epoch"].reject(epochs % 1 > 0, "must be a whole number")
@@ -80,6 +84,11 @@ def _epochs(table: dict[str, Column], model: SharingModel) -> Floats:
             "recipients change, so the history needs a column epoch, or a column time together "
             'with the length of an epoch in the model, such as period = "1 day"'
         )
-    times = read_times(table["time"])
-    table["time"].reject(times > MAX_EPOCH * model.period, "is too many periods after the first")
-    return ticks(times, model.period).astype(float)
+    column = table["time"]
+    epochs = read_times(column, dayfirst) / model.period
+    column.reject(epochs > MAX_EPOCH, "is too many periods after the first")
+    is_bare = not column.time_unit() and column.matches(r"^\d+$").all()
+    if epochs.any() and is_bare and column.numbers().max() < model.period:
+        column.fail(0, 'may count epochs or seconds; head the column "epoch" or "time (s)"')
+    # The nearest, since a daily packet may go out a little earlier than the first one did.
+    return np.floor(epochs + 0.5)
