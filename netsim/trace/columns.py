@@ -3,9 +3,8 @@
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,26 @@ import pyarrow.compute as pc
 
 from netsim.arrays import Bools, Floats
 from netsim.errors import InputError
-from netsim.settings import seconds
 
 LARGEST = 1e30  # time or rate: far past any real one, and safe from overflow in any unit
 
 # The two ways to write a number: (decimal mark, marks between thousands).
 _STYLES = ((".", ", '\u00a0\u202f"), (",", ". '\u00a0\u202f"))
+
+# Seconds in each unit that a heading may name. Months and years have their mean length.
+_UNITS = {
+    "ns|nsecs?|nanos(?:econds?)?": 1e-9,
+    "[uμ]s|[uμ]secs?|micros(?:econds?)?": 1e-6,
+    "ms|msecs?|millis(?:econds?)?": 1e-3,
+    "s|secs?|seconds?": 1.0,
+    "mins?|minutes?": 60.0,
+    "h|hrs?|hours?|hourly": 3600.0,
+    "d|days?|daily": 86_400.0,
+    "w|wks?|weeks?|weekly": 604_800.0,
+    "months?|monthly": 2_629_800.0,
+    "yrs?|years?|yearly": 31_557_600.0,
+}
+_UNIT = rf"(\d+(?:\.\d+)?)? *(?<![^\W\d_])({'|'.join(_UNITS)}|m)(?![^\W\d_])"
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,10 @@ class Column:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def head(self) -> Self:
+        """Give the first cell alone, to try on it what would be slow on all."""
+        return replace(self, cells=self.cells[:1])
 
     def fail(self, row: int, problem: str) -> NoReturn:
         """Raise `InputError` about one cell: "FILE, line N: NAME 'CELL' PROBLEM"."""
@@ -80,11 +97,21 @@ class Column:
         return self.numbers(0, LARGEST) / (self.time_unit() or 1)
 
     def time_unit(self) -> float | None:
-        """Give the seconds in the unit that ends the heading, as in "rate (per hour)"."""
-        for word in re.findall(r"[a-z]+", self.heading.lower())[-1:]:
-            with suppress(InputError):
-                return float(seconds(f"1 {word}"))
-        return None
+        """Give the seconds in the heading's unit: its last word, or else the first in brackets.
+
+        >>> Column("rate", [], str, "rate (per 10 min, mean)").time_unit()
+        600.0
+        """
+        heading = self.heading.casefold().strip()[-200:]
+        found = re.search(f"{_UNIT}$", heading) or re.search(rf"[(\[][^)\]]*?{_UNIT}", heading)
+        if not found:
+            return None
+        for spellings, unit in _UNITS.items():
+            if re.fullmatch(spellings, found[2]) and (multiple := float(found[1] or 1)):
+                return multiple * unit
+        raise InputError(
+            f"{self.place(0)}: {self.name} has an unclear unit in its heading; write min or months"
+        )
 
     def _plain_numbers(self) -> Floats | None:
         if self.decimal_comma and self.matches(_number(*_STYLES[1])).all():

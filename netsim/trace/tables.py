@@ -23,7 +23,10 @@ Wanted = Mapping[str, Sequence[str]]
 
 # Without an apostrophe before it, a cell that starts so is a formula, a comment or trimmed.
 _FORMULA = r"^'*[-=+@#%\s]"
-_UNIT = r"\s*[(\[].*|([ _]per)?[ _/](m?s|secs?|(milli)?seconds?|min|minutes?|h|hours?|days?|utc)$"
+_UNIT = (
+    r"\s*[(\[].*|[ _]per[ _](week|month|year)$|([ _]per)?[ _/]"
+    r"([mnuµ]?s|m?secs?|(milli|micro|nano)?seconds?|min|minutes?|h|hours?|days?|utc)$"
+)
 
 
 def read_table(

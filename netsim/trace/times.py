@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ DATE = r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{2,4}|\d:\d\d|\d[- ][A-Za-z]{3,9}[- ]\d\d|[
 
 # Unix times are told apart by size: read in a coarser unit, they would lie past the year 5000.
 _UNIX_UNITS = ((1e17, 1e19, 1e9), (1e14, 1e16, 1e6), (1e11, 1e13, 1e3))
+_ROUNDED = r"^\d([.,]\d{1,5})?E\+\d\d$"  # Excel saves long numbers as it shows them
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)([0-5]\d)([0-5]\d)(Z?)$"
 _DAY_AND_MONTH = re.compile(r"(?<![\d./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _CLOCK = (
@@ -40,7 +42,7 @@ def read_times(column: Column, dayfirst: bool | None = None) -> Floats:
     if pa.types.is_timestamp(column.cells.type) or pa.types.is_duration(column.cells.type):
         ticks = np.asarray(column.cells)
         return np.asarray((ticks - ticks.min()) / np.timedelta64(1, "s"))
-    first = Column(column.name, column.cells[:1], column.place)
+    first = column.head()
     if first.matches(_COMPACT)[0] and column.matches(_COMPACT).all():
         spelled = pc.replace_substring_regex(column.text(), _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
         return _from_dates(Column(column.name, spelled, column.place), dayfirst)
@@ -54,12 +56,15 @@ def _from_numbers(column: Column) -> Floats:
     values = column.numbers(-LARGEST, LARGEST)
     low, high = values.min(), values.max()
     elapsed = values - low
+    if low >= 1e9 and column.head().matches(_ROUNDED)[0] and column.matches(_ROUNDED).all():
+        column.fail(0, "was rounded by a spreadsheet; format the column as whole numbers")
     if high > 2**53:  # floats would round nanoseconds
         with suppress(pa.ArrowInvalid):
             whole = np.asarray(column.cells.cast(pa.int64()))
             elapsed = (whole - whole.min()).astype(np.float64) if low > 0 else elapsed
     if unit := column.time_unit():
-        return np.asarray(elapsed * unit if unit >= 1 else elapsed / round(1 / unit))
+        ratio = Fraction(unit).limit_denominator(10**9)  # so that 300 ms is exactly 0.3 s
+        return np.asarray(elapsed * ratio.numerator / ratio.denominator)
     if _looks_like_days(column, low, high):
         column.fail(0, 'may be a day; write 2024-01-31, or head it "time (days)" or "time (s)"')
     for least, most, per_second in _UNIX_UNITS:

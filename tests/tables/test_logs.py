@@ -272,3 +272,44 @@ def test_sightings_share_a_clock_and_a_day_order(save):
     assert rows(delivered) == [(12 * 86_400, "c")]
     with pytest.raises(InputError, match=r"deliveries\.csv, line 1: time '60' is not a time"):
         read_sightings(sends, save("c,60\n", "deliveries.csv"), dayfirst=True)
+
+
+@pytest.mark.parametrize(
+    ("heading", "seconds"),
+    [
+        ("time_us", 1e-6),
+        ("time (µs)", 1e-6),
+        ("time [msec]", 1e-3),
+        ("time (ns since day 1)", 1e-9),
+        ("time (300 ms)", 0.3),
+        ("time (years)", 365.25 * 86_400),
+        ("time (local)", 1),
+    ],
+)
+def test_a_times_unit_is_found_wherever_it_stands(heading, seconds):
+    log = pd.DataFrame({"sender": "a", "receiver": "b", heading: [1, 3]})
+    assert read_log(log)["time"].tolist() == pytest.approx([0, 2 * seconds], abs=0, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("heading", "seconds"),
+    [
+        ("rate (daily)", 86_400),
+        ("rate (per 10 min)", 600),
+        ("rate (1/h, mean)", 3600),
+        ("rate per month", 365.25 / 12 * 86_400),
+        ("rate (messages)", 1),
+    ],
+)
+def test_a_rates_unit_is_found_wherever_it_stands(heading, seconds):
+    rates = pd.DataFrame({"sender": ["a"], "receiver": "b", heading: seconds})
+    assert read_rates(rates)["rate"].tolist() == pytest.approx([1])
+
+
+@pytest.mark.parametrize(
+    ("heading", "times", "cause"),
+    [("time (m)", [1, 2], "unclear unit"), ("time", ["1.70407E+12", "1.7041E+12"], "rounded")],
+)
+def test_times_that_cannot_be_trusted_are_refused(heading, times, cause):
+    with pytest.raises(InputError, match=cause):
+        read_log(pd.DataFrame({"sender": "a", "receiver": "b", heading: times}))

@@ -87,7 +87,7 @@ def _epochs(table: dict[str, Column], model: SharingModel, dayfirst: bool | None
     column = table["time"]
     epochs = read_times(column, dayfirst) / model.period
     column.reject(epochs > MAX_EPOCH, "is too many periods after the first")
-    is_bare = not column.time_unit() and column.matches(r"^\d+$").all()
+    is_bare = column.matches(r"^\d+$").all() and not column.time_unit()
     if epochs.any() and is_bare and column.numbers().max() < model.period:
         column.fail(0, 'may count epochs or seconds; head the column "epoch" or "time (s)"')
     # The nearest, since a daily packet may go out a little earlier than the first one did.
