@@ -81,7 +81,8 @@ def detect(
     result = detect_file(suspect, secret, suspects, quick=quick)
     found = result.found(level)
     if as_json:
-        print_json({"matches": [match._asdict() for match in result.matches], "found": found})
+        matches = [match._asdict() for match in result.matches]
+        print_json({"matches": matches, "found": found, "is_marked": result.is_marked})
         return
     rows = [
         (*match, "found" if match.recipient in found else "")
@@ -89,6 +90,8 @@ def detect(
     ]
     title = f"Marks found at p < {level:g}: {len(found)} of {len(result.matches)} tried"
     print_table(["recipient", "p-value", "score", ""], rows, title)
+    if result.is_marked and not found:
+        print("It does carry a mark made with this key. Check the spelling, or try more names.")
 
 
 def _listed(path: Path) -> list[str]:

@@ -26,9 +26,13 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True)
 class Detection:
-    """A match for every name tried, strongest first."""
+    """A match for every name tried, strongest first.
+
+    `is_marked` says that the data clearly carries a mark made with this key, whoever's it is.
+    """
 
     matches: tuple[Match, ...]
+    is_marked: bool
 
     def found(self, level: float = LEVEL) -> list[str]:
         """Name those with p < `level`, which bounds the chance that any of them is innocent."""
@@ -60,11 +64,12 @@ def detect(
     names = {ring.checked_name(name): name for name in given}
     if not names:
         raise InputError("name at least one recipient to look for")
-    aligned = search.alignments(carriers.checked(data), key, quick=quick)
+    aligned, has_pilot = search.alignments(carriers.checked(data), key, quick=quick)
     scores = ring.recipient_scores(key, list(names), aligned)
     p_values = np.minimum(len(names) * len(aligned) * tail(scores), 1)
     matches = map(Match, names.values(), p_values.tolist(), scores.tolist())
-    return Detection(tuple(sorted(matches, key=lambda match: -match.score)))
+    is_marked = has_pilot or bool(p_values.min() < LEVEL)
+    return Detection(tuple(sorted(matches, key=lambda match: -match.score)), is_marked)
 
 
 def tail(score: Floats) -> Floats:

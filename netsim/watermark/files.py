@@ -36,7 +36,8 @@ def embed_file(
     """Write a marked copy of a file, in the format that `target`'s suffix names.
 
     A format that would lose the picture's colour mode, transparency, profile or orientation is
-    refused. See `embed`.
+    refused. An earlier copy marked with this key is replaced, and any other file never. See
+    `embed`.
     """
     source, target = Path(source), Path(target)
     if target.exists() and (target.is_dir() or target.samefile(source)):
@@ -60,6 +61,11 @@ def embed_file(
             assert isinstance(marked, Image.Image)
             content = _encoded(marked, form)
             _check_kept(marked, Image.open(content), form)
+    if target.exists() and target.stat().st_size and not _is_copy(target, key, recipient):
+        raise InputError(
+            f"{target} exists and is not a copy marked with this key, so it may be an original; "
+            "delete it or choose another name"
+        )
     with staged(target) as draft:
         draft.write_bytes(content.getbuffer())
 
@@ -70,6 +76,13 @@ def detect_file(
     """Test a picture or .npy file for each recipient's mark. See `detect`."""
     with _naming(path):
         return detect(_read(Path(path)), key, recipients, quick=quick)
+
+
+def _is_copy(path: Path, key: Key, recipient: str) -> bool:
+    try:
+        return detect_file(path, key, recipient, quick=True).is_marked
+    except InputError:
+        return False
 
 
 def _is_array(path: Path) -> bool:

@@ -28,6 +28,10 @@ class Key:
     __slots__ = ("_digest",)
 
     def __init__(self, secret: str | bytes) -> None:
+        # A file's name is an easy secret to guess. Path.is_file would raise, quoting a long one.
+        is_file = isinstance(secret, str) and os.path.isfile(secret)  # noqa: PTH113
+        if is_file or not isinstance(secret, str | bytes):
+            raise InputError("Key takes the secret, as text or bytes; for a file, use Key.load")
         raw = os.fsencode(secret).removeprefix(codecs.BOM_UTF8).strip()
         if not raw:
             raise InputError("the key is empty; make one with `netsim watermark key FILE`")

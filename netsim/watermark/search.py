@@ -25,8 +25,11 @@ class _Alignment:
     view: View | None
 
 
-def alignments(data: Carrier, key: Key, *, quick: bool) -> Plane:
-    """Give the evidence laid on the ring in its likeliest alignments, one a row, of length 1."""
+def alignments(data: Carrier, key: Key, *, quick: bool) -> tuple[Plane, bool]:
+    """Give the evidence laid on the ring in its likeliest alignments, one a row, of length 1.
+
+    Also say whether the pilot is unmistakable.
+    """
     search = _Search(key)
     if isinstance(data, Image.Image):
         upright = pictures.turned(data, pictures.orientation(data))
@@ -36,7 +39,7 @@ def alignments(data: Carrier, key: Key, *, quick: bool) -> Plane:
         if pictures.has_picture_shape(data):  # a marked picture may since have become floats
             colour = np.atleast_3d(pictures.stretched(data))[..., :3]
             search.picture(Suspect(colour.mean(axis=-1)), quick=quick)
-    return np.stack([np.roll(found.folded, found.start) for found in search.best])
+    return np.stack([np.roll(found.folded, found.start) for found in search.best]), search.settled
 
 
 class _Search:

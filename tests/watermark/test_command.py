@@ -39,6 +39,23 @@ def test_names_come_from_a_table_too(cli):
     assert (result.json()["found"], len(result.json()["matches"])) == (["007"], 3)
 
 
+@pytest.mark.parametrize("suffix", ["png", "npy"])
+def test_a_copy_is_replaced_but_an_original_never(cli, suffix):
+    original, copy = Path(f"in.{suffix}"), Path(f"out.{suffix}")
+    before = original.read_bytes()
+    for name in ("ann", "bob"):
+        assert cli("watermark", "embed", original, copy, *KEYED, name).code == 0
+    assert cli("watermark", "detect", copy, *KEYED, "bob", "--json").json()["found"] == ["bob"]
+    assert "may be an original" in cli("watermark", "embed", copy, original, *KEYED, "bob").err
+    assert original.read_bytes() == before
+
+
+def test_a_misspelt_name_does_not_pass_for_an_unmarked_picture(cli):
+    cli("watermark", "embed", "in.png", "out.png", *KEYED, "bob")
+    assert "does carry a mark" in cli("watermark", "detect", "out.png", *KEYED, "Bob").out
+    assert "does carry" not in cli("watermark", "detect", "in.png", *KEYED, "Bob", "--quick").out
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

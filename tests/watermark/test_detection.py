@@ -45,7 +45,7 @@ def test_no_grid_of_79_000_cells_reads_a_sign_twice():
 
 @pytest.mark.parametrize("marked", [False, True])
 def test_innocent_names_score_as_standard_normals(copy, marked):
-    aligned = search.alignments(copy if marked else photo(), KEY, quick=True)
+    aligned, _ = search.alignments(copy if marked else photo(), KEY, quick=True)
     scores = ring.recipient_scores(KEY, [str(number) for number in range(1000)], aligned[:1])
     assert np.mean(scores**2) == pytest.approx(1, abs=0.15)
 

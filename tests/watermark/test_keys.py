@@ -47,3 +47,10 @@ def test_the_secret_is_never_shown():
         with pytest.raises(InputError) as raised:
             mistake()
         assert "5ec2e7" not in str(raised.value)
+
+
+def test_a_files_name_is_not_taken_for_the_secret(tmp_path):
+    Key.create(path := tmp_path / "secret.key")
+    for slip in (path, str(path), 1234):
+        with pytest.raises(InputError, match=r"Key\.load"):
+            Key(slip)
