@@ -65,6 +65,8 @@ def fit_scale(axis: Axis, values: ArrayLike) -> None:
         axis.set_major_locator(LogLocator(subs=[1] if is_wide else [1, 3], numticks=7))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    elif axis is axis.axes.xaxis:  # long labels would run into each other
+        axis.axes.locator_params("x", nbins=5)
 
 
 def as_percent(axis: Axis) -> None:

@@ -5,7 +5,7 @@ from scipy import stats
 from sharing_models import model_of
 
 from netsim import InputError
-from netsim.solvers.sharing import advise, solve
+from netsim.solvers.sharing import advise, draw_tree, solve
 
 
 def history(**outcomes):
@@ -109,3 +109,9 @@ def test_day_numbers_are_not_taken_for_seconds():
 def test_a_history_that_does_not_fit_the_model(recipients, past, message):
     with pytest.raises(InputError, match=message):
         advise(model_of(5, *({"levels": 2} | each for each in recipients)), history(**past))
+
+
+def test_a_broadcast_tree_says_whose_alarm_it_was():
+    model = model_of(2, {"names": ["a", "b"], "levels": 2, "prior": [0.8, 0.2]}, broadcast=True)
+    texts = [text.get_text() for text in draw_tree(solve(model)).texts]
+    assert texts[:6] == ["a, b", "all quiet", "a", "alarm: b", "b", "alarm: a"]

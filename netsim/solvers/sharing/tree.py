@@ -30,7 +30,9 @@ def draw_tree(policy: Policy, ax: "Axes | None" = None, epochs: int = 4) -> "Axe
         raise InputError(f"a tree of {len(courses):,} branches is unreadable; draw fewer epochs")
     depth = len(courses[0])
     if ax is None:
-        ax = Figure((2.1 * depth + 0.5, 0.45 * len(courses) + 1), layout="constrained").subplots()
+        longest = max(len(", ".join(names)) for course in courses for names, _ in course)
+        width = min(max(2.1, 0.18 * longest), 12) * depth + 0.5
+        ax = Figure((width, 0.45 * len(courses) + 1), layout="constrained").subplots()
     _branch(ax, courses, 0, 0)
     ax.set(xlim=(0.5, depth + 0.5), ylim=(len(courses) - 0.4, -0.6), yticks=[], xlabel="Epoch")
     ax.set_xticks(range(1, depth + 1))
@@ -51,8 +53,15 @@ def _branch(ax: "Axes", courses: list[list[Step]], epoch: int, top: int) -> floa
             ax.plot([epoch + 1, epoch + 2], [height, end], color=colour, linewidth=1)
             box = {"color": "white", "pad": 1}
             middle = epoch + 1.5, (height + end) / 2
-            ax.text(*middle, "\n".join(outcomes), _LABEL, color=colour, bbox=box)
+            ax.text(*middle, _outcome(chosen, outcomes), _LABEL, color=colour, bbox=box)
     face = "#dbe9f6" if chosen else "#eeeeee"
     box = {"boxstyle": "round", "facecolor": face, "edgecolor": "tab:gray"}
-    ax.text(epoch + 1, height, "\n".join(chosen) or "nobody", _LABEL, bbox=box)
+    ax.text(epoch + 1, height, ", ".join(chosen) or "nobody", _LABEL, bbox=box)
     return height
+
+
+def _outcome(chosen: tuple[str, ...], outcomes: tuple[str, ...]) -> str:
+    if len(outcomes) < 2:
+        return "".join(outcomes)
+    alarmed = [name for name, outcome in zip(chosen, outcomes, strict=True) if outcome == ALARM]
+    return f"alarm: {', '.join(alarmed)}" if alarmed else "all quiet"
