@@ -98,6 +98,8 @@ def main() -> None:
         times = rows["time"].to_numpy()
         ax.plot(times, 0.5 / times, "k:", label="1 / time")
         ax.set(title=mix, xscale="log", yscale="log")
+        ax.set_xticks(times, [f"{time:,}" for time in times])
+        ax.set_xticks([], minor=True)
     axes[0].set_ylim(0.3 / options.seconds, 2 * summary["mse"].max())
     figure.supxlabel("seconds observed")
     figure.supylabel("squared error per probability")

@@ -12,11 +12,14 @@ from plain_traffic import (
     poisson,
     pool_law,
     threshold_pool,
+    through_pool,
+    through_threshold,
     zipf_profiles,
 )
 
 import netsim
 from netsim.solvers.least_squares import departures
+from netsim.solvers.rounds import count_rounds
 from netsim.trace.system import Cover, Flushes, Rounds
 
 USERS = 5
@@ -143,3 +146,16 @@ def test_a_trillion_empty_rounds_change_nothing():
         return shares(observe(*columns, np.tile(receivers, 2), 2 * gap, pool_law(0.5)))
 
     np.testing.assert_allclose(twice(1e12), twice(400), atol=1e-9)
+
+
+@pytest.mark.parametrize("batch", [None, 100])
+def test_crowded_rounds_in_single_precision_match_too(batch):
+    rng, users = np.random.default_rng(4), 80
+    profiles = zipf_profiles(rng, users, 20)
+    if batch:
+        observed = through_threshold(4, profiles, 600, batch)
+    else:
+        observed = through_pool(4, np.full(users, 1.2), profiles, 600, alpha=1)
+    rounds = count_rounds(observed)
+    expected = np.linalg.lstsq(rounds.sent.toarray(), rounds.delivered.toarray())[0]
+    np.testing.assert_allclose(shares(observed), expected, atol=1e-6)

@@ -10,6 +10,8 @@ from netsim.solvers.least_squares.departures import Departures, busy_columns, ca
 
 # Above this share of filled cells, a dense product beats a sparse one.
 DENSE = 0.08
+# With this many receivers a round, a sender's own messages are little of each one's noise.
+CROWD = 30
 
 
 class Sums:
@@ -50,14 +52,9 @@ class Sums:
         _add(self.gram, columns, extras, mixed)
         _add(self.gram, extras, columns, mixed.T)
         _add(self.gram, extras, extras, background.T @ (over_span(1)[:, None] * background))
-        leaving = _inner(_scaled(delivered, first * block.leave), block.held)
+        leaving, noise = _products(block, _scaled(delivered, first * block.leave))
         _add(self.cross, receivers, columns, leaving)
-        _add(
-            self.noise,
-            receivers,
-            columns,
-            _noise(block, _scaled(delivered, first * block.leave**2)),
-        )
+        _add(self.noise, receivers, columns, noise)
         _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
         squares = _scaled(delivered, first).data * delivered.data
         self.squares[receivers] += np.bincount(delivered.indices, squares, len(receivers))
@@ -80,10 +77,19 @@ def _gram(block: Departures, weights: Floats) -> Floats:
     return half + half.T
 
 
-def _noise(block: Departures, delivered: csr_array) -> Floats:
-    """Multiply by the squares of `held`. Only errors need this, so single precision will do."""
-    held: Any = block.held.astype(np.float32)
-    return _inner(delivered.astype(np.float32), held**2)
+def _products(block: Departures, delivered: csr_array) -> tuple[Floats, Floats]:
+    """Multiply the deliveries by the departures, and by their squares."""
+    squares: Any = block.held**2
+    if not _is_dense(delivered) or delivered.nnz < CROWD * len(block.rounds):
+        return _inner(delivered, block.held), _inner(_scaled(delivered, block.leave), squares)
+    # Once the mean is out, single precision rounds to a millionth of the statistical error.
+    mean = block.held.mean(axis=0)
+    swings = (_dense(block.held) - mean).astype(np.float32)
+    leaving = np.outer(delivered.sum(axis=0), mean)
+    leaving += delivered.toarray().astype(np.float32).T @ swings
+    # In a crowd, one factor for each sender serves all receivers, and saves a second product.
+    totals = (delivered.sum(axis=1) * block.leave) @ squares
+    return leaving, leaving.clip(0) * (totals / leaving.sum(axis=0).clip(1e-6))
 
 
 def _inner(left: csr_array, right: Floats | csr_array) -> Floats:
