@@ -78,11 +78,13 @@ def test_a_bad_latency_limit(text):
 
 
 def test_rates_from_a_stretch_of_a_log():
-    log = pd.DataFrame({"time": [0.0, 10, 15, 20, 40], "sender": list("aabbb"), "receiver": "c"})
-    assert Traffic.from_log(log).senders.to_dict() == pytest.approx({"a": 2 / 40, "b": 3 / 40})
-    assert Traffic.from_log(log, 10, 20).senders.to_dict() == {"a": 0.1, "b": 0.1}
+    log = pd.DataFrame({"time": [0.0, 10, 15, 20, 40], "user": list("aabbb")})
+    assert Traffic.from_sightings(log, log).senders.to_dict() == pytest.approx(
+        {"a": 2 / 40, "b": 3 / 40}
+    )
+    assert Traffic.from_sightings(log, log, 10, 20).senders.to_dict() == {"a": 0.1, "b": 0.1}
     with pytest.raises(InputError, match="ends at 40 s"):
-        Traffic.from_log(log, 50)
+        Traffic.from_sightings(log, log, 50)
 
 
 def broken(traffic, period, *others):
@@ -102,5 +104,6 @@ def test_the_papers_traffic_meets_every_condition_until_it_is_thinned_or_bunched
 def test_real_mail_breaks_them(shared):
     log = read_log(shared("logs/email-Eu-core-temporal-Dept2.txt"))
     sends = log.rename(columns={"sender": "user"})
-    found = broken(Traffic.from_log(log), 600, log["time"].max(), None, sends)
+    length = log["time"].max()
+    found = broken(Traffic.from_pairs(log.assign(rate=1 / length)), 600, length, None, sends)
     assert found >= {"busy receivers (i)", "Poisson senders", "steady rates"}

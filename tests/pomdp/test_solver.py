@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.benchmarks.pomdp import CHECKED
 from netsim import InputError
 from netsim.solvers.pomdp import POMDP, envelope, read_pomdp, solve
 from netsim.solvers.pomdp.bounds import Budget, first_bounds
@@ -142,18 +143,7 @@ def test_ties_go_to_the_first_action():
 @pytest.mark.parametrize(
     ("name", "horizon", "value"),
     [
-        ("tiger.95", 3, 2.3098),
-        ("tiger.95", 10, 6.6933684),
-        ("1d", 10, 1.1851426),
-        ("cheese.95", 10, 1.2334963),
-        ("paint.95", 10, 1.2745845),
-        ("parr95.95", 10, 2.8895113),
-        ("bridge-repair", 10, -3104.8530218),
-        ("4x3.95", 5, 0.0899851),
-        ("shuttle.95", 5, 5.7015438),
-        ("shuttle.95", 10, 11.2804879),
-        ("hallway", 2, 0.0208235),
-        ("hallway", 3, 0.0436569),
+        *CHECKED,
         ("R_light_maze", 4, 0.95**3),  # look, go forward, turn, collect
         ("ejs5", 10, 0),  # the second action never costs anything
     ],

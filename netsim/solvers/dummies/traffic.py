@@ -42,12 +42,6 @@ class Traffic:
         return cls(senders, receivers, pairs)
 
     @classmethod
-    def from_log(cls, log: pd.DataFrame, start: float = 0, end: float | None = None) -> Self:
-        """Take the mean rates of a message log over [start, end), by default up to its last row."""
-        (log,), duration = within([log], start, end)
-        return cls.from_pairs(log.assign(rate=1 / duration))
-
-    @classmethod
     def from_sightings(
         cls,
         sends: pd.DataFrame,

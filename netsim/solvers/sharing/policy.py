@@ -76,7 +76,10 @@ class Policy(ABC):
         """Give the positions of the partners to share with, given each one's own shares."""
 
     def scenarios(self, epochs: int = 4) -> list[list[Step]]:
-        """List every course that the first `epochs` decisions can take, quiet outcomes first."""
+        """List every course that the first `epochs` decisions can take, quiet outcomes first.
+
+        :meta private:
+        """
         if not 1 <= epochs <= MAX_TABLE_EPOCHS:
             raise InputError(f"show from 1 to {MAX_TABLE_EPOCHS} epochs, not {epochs}")
         last = min(epochs, self.epochs) - 1
