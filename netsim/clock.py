@@ -28,8 +28,8 @@ def tick(time: float, period: float) -> int:
 
 
 def _round_down(guess: Tick, time: Floats | float, period: float) -> Tick:
-    guess -= guess * period > time  # type: ignore[arg-type, assignment]
-    guess += (guess + 1) * period <= time  # type: ignore[arg-type, assignment]
+    guess -= guess * period > time  # type: ignore[assignment]
+    guess += (guess + 1) * period <= time  # type: ignore[assignment]
     return guess
 
 

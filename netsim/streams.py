@@ -65,6 +65,6 @@ class Streams:
             bits ^= bits >> shift
             bits *= factor
         bits >>= np.uint64(12)
-        draws: Floats = bits.view(np.int64) + 0.5
+        draws: Floats = np.add(bits.view(np.int64), 0.5)
         draws *= 2.0**-52
         return draws

@@ -250,7 +250,8 @@ class GraphNetwork(Network):
         return edges
 
     def _own_mixes(self) -> dict[str, Any]:
-        return {node: mix for node, mix in self._directed().nodes(data="mix") if mix is not None}
+        nodes = self._directed().nodes(data=True)
+        return {node: data["mix"] for node, data in nodes if "mix" in data}
 
     def _route_length(self) -> int | None:
         return self.hops

@@ -18,7 +18,7 @@ def read_graph(given: Any, table: str, files: Files, *, directed: bool) -> Any:
         for edge in given:
             if not isinstance(edge, list | tuple) or len(edge) != 2:
                 raise InputError(f'graph: each edge should be a pair, as ["a", "b"], not {edge!r}')
-        return (nx.DiGraph if directed else nx.Graph)([tuple(map(str, edge)) for edge in given])
+        return (nx.DiGraph if directed else nx.Graph)([(str(a), str(b)) for a, b in given])
     path: Path = files.find(table, "graph", given)
     try:
         return nx.read_graphml(path)
