@@ -51,7 +51,8 @@ def attack(
     from netsim.solvers.methods import checked_options
 
     options = {key.replace("-", "_"): value for key, value in read_overrides(settings).items()}
-    _check_targets([path for path in (out, graph) if path], folder, plugins or [])
+    inputs = [*(plugins or []), *(Path(v) for v in options.values() if isinstance(v, str))]
+    _check_targets([path for path in (out, graph) if path], folder, inputs)
     netsim.load_plugins(plugins)
     checked_options(method, options)
     observed = netsim.load_observed(folder)
@@ -77,9 +78,10 @@ def attack(
             print(f"Wrote {path}")
 
 
-def _check_targets(targets: list[Path], folder: Path, plugins: list[Path]) -> None:
+def _check_targets(targets: list[Path], folder: Path, inputs: list[Path]) -> None:
     run = folder.resolve().parent if folder.resolve().name == "observed" else folder
-    taken = [run / "observed", run / "truth", run / "run.json", *plugins]
+    inputs = [path for path in inputs if path.is_file()]
+    taken = [run / "observed", run / "truth", run / "run.json", *inputs]
     if not (folder / "observed").is_dir():
         taken += [*folder.glob("*.parquet"), *folder.glob("*.json")]
     for target in targets:

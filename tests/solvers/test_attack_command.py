@@ -165,3 +165,9 @@ def test_memory_does_not_grow_with_the_observation(law):
         return most
 
     assert peak(32) < 1.3 * peak(8)
+
+
+def test_a_file_that_an_option_names_is_not_overwritten(folder, cli, tmp_path):
+    (known := tmp_path / "known.csv").write_text("sender,receiver\n<b>,NA\n")
+    result = cli("attack", folder, "--set", f"related={known}", "--out", known)
+    assert "is an input" in result.err

@@ -39,7 +39,7 @@ class Regression(NamedTuple):
     def apart_from(self, column: int, scale: float) -> "Regression":
         """Project a column out of everything, unless it is mere rounding error beside `scale`."""
         gram, cross, squares = self
-        if (size := gram[column, column]) <= 1e-9 * scale:
+        if (size := gram[column, column]) <= 1e-7 * scale:
             return self
         share = gram[column] / size
         return Regression(
