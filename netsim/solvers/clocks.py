@@ -65,7 +65,8 @@ class TimeClock:
         return ticks(times - self._law.after, self._law.period)
 
     def begins(self, rounds: Ints) -> Floats:
-        return rounds.astype(float) * self._law.period
+        begins: Floats = rounds.astype(float) * self._law.period
+        return begins
 
 
 class MessageClock:
