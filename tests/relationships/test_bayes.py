@@ -140,3 +140,9 @@ def test_what_the_rounds_cannot_tell_stays_in_doubt():
     assert related.loc["c", "z"] == 1
     assert related.loc["a", "z"] == 0
     assert related.loc["a", "x"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_the_order_of_names_favours_no_pair():
+    observed = rounds(*["ab>xy"] * 20)
+    runs = [netsim.attack(observed, sweeps=10, seed=seed) for seed in range(12)]
+    assert 0.25 < np.mean([each.profiles.loc["a", "x"] for each in runs]) < 0.75

@@ -22,6 +22,10 @@ from netsim.trace.system import Cover, Rounds
 PRIOR = 0.4  # of a Dirichlet profile, for each receiver
 
 
+def start(messages):
+    return first_state(messages, np.zeros(messages.shape, np.int8), np.random.default_rng(0))
+
+
 def exact_counts(observed, law, real, noise):
     """Give each pair's mean count. A send is `real` so often, and `noise` dummies come a round."""
     sends = [(int(time), user) for time, user in observed.sends.values]
@@ -60,7 +64,7 @@ def test_the_chain_draws_from_the_exact_posterior(alpha, real, noise):
     messages, none = messages_of(observed), np.zeros(3)
     no_habits = none, none, 0.0, np.zeros((3, 3), np.float32), none, none, none
     weights = Weights(1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, *no_habits, rest=none + 3 * PRIOR)
-    state = first_state(messages, np.zeros((3, 3), np.int8))
+    state = start(messages)
     odds, samples = messages.odds(messages.real, messages.noise), np.zeros((1, 10), np.int32)
     seeds, counts = np.random.default_rng(0).integers(2**64, size=6000, dtype=np.uint64), 0
     for seed in seeds:
@@ -85,7 +89,7 @@ def test_shared_contacts_are_the_resource_allocation_index():
     sides = ["a>b", "b>c", "c>b", "a>d", "d>c", "d>e", "a>a"]
     observed = rounds(*sides)
     messages = messages_of(observed)
-    shared = network_of(messages, first_state(messages, np.zeros((4, 5), np.int8))).shared
+    shared = network_of(messages, start(messages)).shared
     graph = nx.Graph([side.split(">") for side in sides[:-1]])
     pairs = [(i, j) for i in "abcd" for j in "abcde" if i != j]
     for i, j, index in nx.resource_allocation_index(graph, pairs):

@@ -28,7 +28,7 @@ class Chain:
     def __init__(self, messages: Messages, known: Ints, rng: np.random.Generator) -> None:
         self._messages, self._rng = messages, rng
         self._odds = messages.odds(messages.real, messages.noise)
-        self._state = first_state(messages, known)
+        self._state = first_state(messages, known, rng)
         self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 5 + FIELDS), -1, np.int32)
         self._sweeps = 0
         self.network = network_of(messages, self._state)

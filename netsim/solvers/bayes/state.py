@@ -32,7 +32,7 @@ class State(NamedTuple):
     in_season: Ints
 
 
-def first_state(messages: Messages, known: Ints) -> State:
+def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> State:
     """Match first in, first out. Where sends may vanish, skip those that have waited long.
 
     Swaps keep the number of messages inside at each moment, so that must be right from the start.
@@ -41,6 +41,8 @@ def first_state(messages: Messages, known: Ints) -> State:
     lossy = messages.learns_cover or (messages.real + messages.loop < 1 - 1e-9).any()
     last = np.where(np.arange(len(given.last)) < messages.inside_at_start, 0, given.last)
     source = _in_order(given.near if lossy else given.first, last)
+    # Rounds list users by name, which would start every chain from the same pairs.
+    source = source[np.lexsort((rng.random(len(source)), given.last, given.delivered_tick))]
     matched = np.flatnonzero(source >= 0)
     target = np.full(len(given.sender), -1, np.int32)
     target[source[matched]] = matched
