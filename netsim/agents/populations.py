@@ -110,7 +110,8 @@ class RateTable(_Group):
     rates: pd.DataFrame
 
     def __init__(self, rates: Any, **habits: Any) -> None:
-        super().__init__(**habits | {"rates": read_rates(rates)})
+        habits["rates"] = read_rates(rates)
+        super().__init__(**habits)
 
     def _profiles(self, rng: NewStream) -> tuple[Sequence[str], Iterable[Profile]]:
         people = pd.concat([self.rates["sender"], self.rates["receiver"]])

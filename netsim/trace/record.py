@@ -15,7 +15,7 @@ from netsim.ordering import in_order
 from netsim.trace.codes import DELIVERED, IN_FLIGHT, KINDS, REAL, STATUSES
 from netsim.trace.store import Chunk, Columns, in_pieces, take
 
-_KINDS, _STATUSES = pd.CategoricalDtype(KINDS), pd.CategoricalDtype(STATUSES)
+_KINDS, _STATUSES = pd.CategoricalDtype([*KINDS]), pd.CategoricalDtype([*STATUSES])
 
 
 class Profile(NamedTuple):
@@ -68,9 +68,8 @@ class Record:
             is_real = rows["kind"] == REAL
             cells = rows["sender"][is_real].astype(np.intp)
             if len(starts) > 1:
-                cells += (
-                    np.searchsorted(starts[1:], rows["sent"][is_real], "right") * counts.shape[1]
-                )
+                stretch = np.searchsorted(starts[1:], rows["sent"][is_real], side="right")
+                cells += stretch * len(self.names)
             np.add.at(counts.ravel(), cells, 1.0)
         lengths = np.diff(np.minimum([*starts, self.until], self.until))
         configured: defaultdict[str, float] = defaultdict(float)
@@ -120,7 +119,7 @@ class Record:
             yield _frame(columns)
 
     def hops(self) -> Iterator[pd.DataFrame]:
-        mixes = pd.CategoricalDtype(self.mixes)
+        mixes = pd.CategoricalDtype([*self.mixes])
         for piece in in_pieces(
             self.hop_chunks,
             "arrived",

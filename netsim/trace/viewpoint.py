@@ -68,7 +68,9 @@ class Observer(Settings):
         if self.jitter:
             normal = np.sqrt(-2 * np.log(random("radius"))) * np.cos(2 * np.pi * random("angle"))
             times = times + self.jitter * normal
-        return ticks(times, self.resolution) * self.resolution if self.resolution else times
+        if self.resolution:
+            times = np.multiply(ticks(times, self.resolution), self.resolution)
+        return times
 
     def window(self, until: float) -> tuple[float, float]:
         """Give the time that is watched, of a run that lasted `until` then.
