@@ -37,7 +37,7 @@ def episode(sender: str, delay: float, seed: int) -> dict[str, float]:
     sharing = netsim.Sharing(MODEL, policy(), patience=patience, wait=sender == "waiting")
     sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=delay * 60 / 3), seed=seed)
     sim.add_traffic(sharing)
-    played = netsim.Episode(sim.run(until=sharing.duration))
+    played = netsim.Episode(sim.run(until=4 * sharing.duration))  # until the last packets arrive
     return {"reward": played.reward, "leaks": played.packets["leaked"].sum()}
 
 

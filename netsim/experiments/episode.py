@@ -74,22 +74,22 @@ class Episode:
     def packets(self) -> pd.DataFrame:
         """A row for each packet: `epoch`, `recipient`, `time` and when its `alarm` came, if ever.
 
-        `leaked`, `lost` and `reward` are the truth, which the sender does not see. A packet lost on
-        its way to the recipient earns nothing.
+        `leaked`, `received` and `reward` are the truth, which the sender does not see. A packet
+        that was lost, or was still on its way when the run ended, earns nothing.
         """
         shares, pieces = self._log("shares"), self._run.truth.messages()
-        lost_ids = pd.concat(piece["id"][piece["status"] == "lost"] for piece in pieces)
+        missing = pd.concat(piece["id"][piece["status"] != "delivered"] for piece in pieces)
         packets = shares[["time"]].assign(
             alarm=self._log("alarms")["time"].reindex(shares.index),
             leaked=shares.index.isin(self._log("leaks", "sender").index),
-            lost=shares["message"].isin(lost_ids),
+            received=~shares["message"].isin(missing),
         )
         packets = packets.reset_index()
         partners = {partner.name: partner for partner in self.model.partners()}
-        rows = zip(packets["recipient"], packets["leaked"], packets["lost"], strict=True)
+        rows = zip(packets["recipient"], packets["leaked"], packets["received"], strict=True)
         earned = [
-            0 if lost else partners[name].leak_reward if leaked else partners[name].reward
-            for name, leaked, lost in rows
+            partners[name].leak_reward if leaked else partners[name].reward * received
+            for name, leaked, received in rows
         ]
         return packets.assign(reward=np.array(earned, dtype=float))
 
@@ -171,7 +171,10 @@ class Episode:
         names = self._busiest()
         packets = self.packets[self.packets["recipient"].isin(names)]
         row, leaked = packets["recipient"].map(names.index).astype(float), packets["leaked"]
-        for which, colour, label in [(~leaked, "tab:blue", "kept"), (leaked, "tab:red", "leaked")]:
+        fates = [(packets["received"] & ~leaked, "tab:blue", "kept"), (leaked, "tab:red", "leaked")]
+        if not packets["received"].all():
+            fates.append((~packets["received"], "silver", "not received"))
+        for which, colour, label in fates:
             ax.scatter(packets["epoch"][which], row[which], 18, colour, label=label)
         alarms = packets["alarm"] / self.period
         ax.plot([packets["epoch"], alarms], [row, row - 0.3], color="tab:gray", linewidth=0.6)

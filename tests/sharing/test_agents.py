@@ -89,8 +89,8 @@ def test_the_network_delays_reorders_and_loses_alarms():
     assert (packets["alarm"] - packets["time"]).mean() == pytest.approx(45, rel=0.25)
     assert not packets["alarm"].dropna().is_monotonic_increasing
     assert (packets["leaked"] & packets["alarm"].isna()).any()
-    assert packets["lost"].any()
-    assert packets["reward"].tolist() == np.where(packets["lost"], 0, -4).tolist()
+    assert not packets["received"].all()
+    assert packets["reward"].tolist() == np.where(packets["received"], -4, 0).tolist()
 
 
 def test_a_saved_trace_gives_back_every_decision(tmp_path):
@@ -189,3 +189,10 @@ def test_a_scenario_file_gives_the_same_episode_as_python(tmp_path):
     scripted = netsim.Episode(play(model, patience=2, mean_delay=5, recipients=cast)).packets
     pd.testing.assert_frame_equal(written, scripted)
     assert written.query("recipient == 'a'")["leaked"].mean() == 1
+
+
+def test_a_packet_still_on_its_way_is_not_counted_as_kept():
+    model = model_of(4, {"name": "ann", "levels": [0.1]})
+    sim = netsim.Simulation(netsim.TimedMix(period=25), seed=1)
+    sim.add_traffic(netsim.Sharing(model, period=10, recipients={"ann": netsim.Recipient(1)}))
+    assert netsim.Episode(sim.run(until=40)).packets["reward"].tolist() == [-4, -4, -4, 0]

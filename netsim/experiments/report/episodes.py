@@ -23,7 +23,8 @@ def episode_report(episodes: Sequence[Episode]) -> Report:
     leaked, alarmed = packets["leaked"], packets["alarm"].notna()
     yardsticks = "never sharing earns 0"
     if math.isfinite(episode.expected):
-        yardsticks = f"the policy expected {number(episode.expected)}; {yardsticks}"
+        whole = f" in {episode.model.epochs:,} epochs" * (episode.epochs < episode.model.epochs)
+        yardsticks = f"the policy expected {number(episode.expected)}{whole}; {yardsticks}"
     tiles = [
         Tile(number(episode.reward), "reward earned", yardsticks),
         Tile(f"{len(packets):,}", "packets shared", f"in {counted(episode.epochs, 'epoch')}"),
