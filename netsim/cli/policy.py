@@ -78,7 +78,7 @@ def policy(
     choice = sharing.best_tampering(model, tampering) if tampering else None
     with progress_bar("Solving") as progress:
         options: dict[str, Any] = {"effort": effort, "progress": progress}
-        dated = options | {"dayfirst": dayfirst}
+        dated: dict[str, Any] = options | {"dayfirst": dayfirst}
         advice = sharing.advise(model, history, method, **dated) if history else None
         found = advice.policy if advice else sharing.solve(model, method, **options)
     if show is None:
