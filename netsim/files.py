@@ -19,13 +19,34 @@ def staged(target: PathLike) -> Iterator[Path]:
     target = Path(target).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.partial-", dir=target.parent))
-    draft, earlier = scratch / f"new{target.suffix}", scratch / "earlier"
+    draft = scratch / f"new{target.suffix}"
     try:
         yield draft
-        if draft.is_dir() and target.is_dir():
-            target.rename(earlier)  # no system call replaces a folder that has files in it
-        draft.replace(target)
+        if target.exists():
+            shutil.copymode(target, draft)
+        if not (draft.is_dir() and target.is_dir()):
+            draft.replace(target)
+        elif any(target.iterdir()):
+            _swap(draft, target, target.with_name(scratch.name[1:].replace("partial", "earlier")))
+        else:
+            _fill(draft, target)
     finally:
-        if earlier.exists() and not target.exists():
-            earlier.rename(target)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _swap(draft: Path, target: Path, earlier: Path) -> None:
+    """Replace a folder that has files in it, as no one system call does."""
+    try:
+        target.rename(earlier)  # in plain sight, in case of a kill before the next line
+        draft.rename(target)
+    finally:
+        if not target.exists():
+            earlier.rename(target)
+    shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _fill(draft: Path, target: Path) -> None:
+    """Keep an empty folder itself, since a shell may be standing in it."""
+    # The JSON file that marks a folder as a finished result goes last.
+    for path in sorted(draft.iterdir(), key=lambda path: path.suffix == ".json"):
+        shutil.move(path, target)

@@ -5,7 +5,8 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, Never, get_type_hints
 
 import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -64,7 +65,10 @@ class Settings(pydantic.BaseModel):
         defer_build=True,
     )
 
-    def __init__(self, /, **values: Any) -> None:
+    def __init__(self, /, *_unnamed: Never, **values: Any) -> None:
+        if _unnamed:
+            name, keys = type(self).__name__, ", ".join(type(self).model_fields)
+            raise InputError(f"give {name} its settings by name: {keys}")
         for key, field in type(self).model_fields.items():
             # pydantic would read true as the number 1.
             if isinstance(values.get(key), bool) and re.search("float|int", str(field.annotation)):
@@ -99,10 +103,20 @@ def checked_arguments(
     >>> checked_arguments(nap, {"length": "2 min"}, skip=1)
     {'length': 120.0}
     """
-    parameters = list(inspect.signature(function, eval_str=True).parameters.values())[skip:]
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    # Only these hints are evaluated: that of `user` is often imported for type checkers alone.
+    written = {
+        each.name: each.annotation for each in parameters if each.annotation is not each.empty
+    }
+    plain = inspect.unwrap(function)
+    scope = getattr(plain, "__globals__", None) or vars(inspect.getmodule(plain))
+    try:
+        hints = get_type_hints(SimpleNamespace(__annotations__=written), scope, include_extras=True)
+    except NameError as error:
+        raise InputError(f"a type hint cannot be checked: {error}") from None
     fields: dict[str, Any] = {
         each.name: (
-            Any if each.annotation is each.empty else each.annotation,
+            hints.get(each.name, Any),
             ... if each.default is each.empty else each.default,
         )
         for each in parameters

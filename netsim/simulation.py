@@ -15,6 +15,7 @@ from netsim.agents.draining import drain
 from netsim.agents.engine import WINDOW, Engine
 from netsim.agents.memory import rare_collections
 from netsim.agents.mix_rules import Mix
+from netsim.agents.replay import Replay
 from netsim.agents.user import MAX_MESSAGES
 from netsim.clock import just_after
 from netsim.errors import InputError, unknown
@@ -67,7 +68,7 @@ class Simulation:
         self._streams = Streams(seed)
         self._engine = Engine(self._layout, self._streams, window, scratch)
         self._first_users: list[str] | None = None
-        self._groups: Counter[str] = Counter()
+        self._groups: Counter[tuple[str, str]] = Counter()
         self.seed, self.env = self._streams.seed, self._engine.env
 
     def __del__(self) -> None:
@@ -95,9 +96,11 @@ class Simulation:
         """Add many users at once: a `Population`, `RateTable`, `SocialGraph` or `Replay`."""
         if not hasattr(traffic, "behaviours"):
             raise InputError(f"{traffic!r} is not a group of users; give a behaviour to `add_user`")
-        kind = type(traffic).__name__
-        self._groups[kind] += 1
-        rng = partial(self._streams.generator, kind, self._groups[kind])
+        if isinstance(traffic, Replay) and self.env.now:
+            raise InputError("a replay starts at time 0; add it before the first run")
+        group = type(traffic).__name__, getattr(traffic, "prefix", "")
+        self._groups[group] += 1
+        rng = partial(self._streams.generator, group[0], self._groups[group])
         with rare_collections():
             for name, behaviour in traffic.behaviours(rng):
                 self.add_user(name, behaviour)
@@ -140,7 +143,7 @@ class Simulation:
                 scratch=self._scratch,
             ),
             mixes=self._mix_facts(),
-            logs=self._engine.world.logbook.frames(),
+            logs=self._engine.world.logbook.so_far(),
         )
 
     def _declared(self) -> list[tuple[str, Behaviour]]:

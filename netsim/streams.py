@@ -30,12 +30,13 @@ class Streams:
         self._origins = 0
         self._salts: dict[str, np.uint64] = {}
 
-    def _key(self, *names: object) -> int:
+    def key(self, *names: object) -> int:
+        """Give the 64 random bits that belong to these names."""
         return int.from_bytes(blake2b(repr((self.seed, names)).encode(), digest_size=8).digest())
 
     def generator(self, *names: object) -> np.random.Generator:
         """Start the stream that belongs to these names."""
-        return np.random.default_rng(self._key(*names))
+        return np.random.default_rng(self.key(*names))
 
     def new_origin(self, *names: object) -> int:
         """Give the first of a run of message ids, whose draws will be keyed by these names."""
@@ -43,7 +44,7 @@ class Streams:
             self._origin_keys = np.tile(self._origin_keys, 2)
         first_id = self._origins * IDS_PER_ORIGIN
         # Adding a message's id then leaves the name's key plus the message's place in the run.
-        self._origin_keys[self._origins] = (self._key(*names) - first_id) % 2**64
+        self._origin_keys[self._origins] = (self.key(*names) - first_id) % 2**64
         self._origins += 1
         return first_id
 
@@ -59,7 +60,7 @@ class Streams:
     def uniform(self, keys: NDArray[np.uint64], purpose: str) -> Floats:
         """Hash each key to a number strictly between 0 and 1, by SplitMix64's rounds."""
         if purpose not in self._salts:
-            self._salts[purpose] = np.uint64(self._key(purpose))
+            self._salts[purpose] = np.uint64(self.key(purpose))
         bits = keys + self._salts[purpose]
         for shift, factor in _SPLITMIX:
             bits ^= bits >> shift

@@ -19,6 +19,7 @@ from netsim.network.alarm import CATCH_UP, INSTANT_END, OLD_MAIL, Alarm, Steps, 
 from netsim.network.lookahead import earliest_arrivals
 
 WINDOWS_AHEAD = 4  # how much traffic all users together draw before its time
+_UNKNOWN: Stamp = (0.0, 0)  # the first to wait for mail will have the network catch up
 MAX_REACTIONS = 10_000
 MAX_AT_ONE_INSTANT = 1_000_000
 
@@ -139,16 +140,16 @@ class Dispatcher:
         if self.outbox.count:
             wiring.entrance.accept(self.outbox.empty())
             yield event_at(env, env.now, CATCH_UP)
-        self.outbox.earliest, self._settled = math.inf, NEVER
+        self.outbox.earliest, self._settled = math.inf, _UNKNOWN if wiring.ordered else NEVER
         is_due = self._waiting or env.now >= self.horizon
         if wiring.ordered and not is_due and self._backlog < WINDOWS_AHEAD * self.window:
             # Blocks overlap in time, so stations that sort them would sort each many times over.
-            self._settled = (0.0, 0)
             return
         self._backlog = 0
         while wiring.ordered:
             outputs = [(station, station.next_output()) for station in wiring.ordered]
-            self._settled = earliest_arrivals(outputs).get(wiring.exit, NEVER)
+            if self._waiting:
+                self._settled = earliest_arrivals(outputs).get(wiring.exit, NEVER)
             arrivals = earliest_arrivals([*outputs, (wiring.entrance, self._next_send())])
             limit = (min(self.horizon, self._dummies_until), 0)
             idle = True

@@ -25,6 +25,7 @@ from netsim.errors import InputError, NetsimError, SimulationError
 from netsim.files import PathLike
 from netsim.network.alarm import FIRST, STOP, event_at
 from netsim.network.batch import Batch, split
+from netsim.network.environment import Environment
 from netsim.network.stations import Services
 from netsim.network.topology import Layout
 from netsim.streams import Streams
@@ -47,7 +48,7 @@ class Engine:
         scratch: PathLike | None = None,
     ) -> None:
         reuse_freed_arrays()
-        self.env, self.names = simpy.Environment(0.0), Names()
+        self.env, self.names = Environment(0.0), Names()
         self._recorder = Recorder(self.env, Store(scratch))
         self._mail = Mail(self.names, self._recorder.deliveries)
         self.wiring = Wiring(layout, Services(self.env, streams, self._end), self._recorder)
@@ -61,11 +62,7 @@ class Engine:
 
     def add(self, name: str, behaviour: Script, label: str = "") -> None:
         """Give a user a behaviour, which starts with the next advance."""
-        if not callable(behaviour):
-            called = " Pass the function itself, without calling it." * inspect.isgenerator(
-                behaviour
-            )
-            raise InputError(f"{name!r} was given {behaviour!r}, which is no behaviour.{called}")
+        self._check(name, behaviour)
         # Streams are keyed by a behaviour's name, so that one more behaviour leaves the rest alone.
         named = getattr(behaviour, "func", behaviour)
         label = label or getattr(named, "__name__", type(named).__name__)
@@ -75,6 +72,20 @@ class Engine:
         self.behaviours.append((user, behaviour))
         if isinstance(behaviour, Behaviour):
             user.addresses(behaviour.contacts)
+
+    def _check(self, name: str, behaviour: Script) -> None:
+        if self.env.active_process:
+            raise InputError("users cannot be added during a run; add one that sleeps until needed")
+        if inspect.isclass(behaviour):
+            raise InputError(f"{name!r} was given a class; call it, as {behaviour.__name__}(...)")
+        if inspect.isgenerator(behaviour):
+            raise InputError(f"{name!r} was given a generator; pass its function, uncalled")
+        if not callable(behaviour):
+            raise InputError(f"{name!r} was given {behaviour!r}, which is no behaviour")
+        if isinstance(behaviour, ConstantRate) and any(
+            user.name == name for user in self._owners.values()
+        ):
+            raise InputError(f"{name!r} has begun to send; give it ConstantRate before it does")
 
     @rare_collections()
     def advance(self, until: float) -> None:
@@ -89,7 +100,7 @@ class Engine:
         last_call = event_at(self.env, until, FIRST)
         last_call.callbacks.append(lambda _: self.dispatcher.request_catch_up())
         try:
-            self.env.run(event_at(self.env, until, STOP))
+            self.env.run_to(event_at(self.env, until, STOP))
         except Exception as raised:
             error = self._explain(raised)
             raise error from error.__cause__

@@ -1,6 +1,7 @@
 """Habits that shape when people write: daily rhythm, online periods and bursts."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -55,6 +56,7 @@ class Presence:
 
     def __init__(self, sessions: Sessions, user: User) -> None:
         self._sessions, self._rng = sessions, user.stream("sessions", shared=True)
+        self._user = user
         self._starts = self._ends = self._online_by_end = np.zeros(1)
         self._starts_online = self._rng.random() < sessions.share
 
@@ -83,6 +85,21 @@ class Presence:
         """Count the seconds spent online before `time`."""
         session = self._session(time)
         return self._online_by_end.item(session - 1) + max(0, time - self._starts.item(session))
+
+    def within_run(
+        self, blocks: Iterator[tuple[Floats, Floats]]
+    ) -> Iterator[tuple[Floats, Floats, float]]:
+        """Cut blocks of online times near the run's end, and say until when each part lasts.
+
+        A quiet user's block may reach years of sessions past it.
+        """
+        for times, draws in blocks:
+            while len(times):
+                horizon = self._user.horizon
+                cut = times.searchsorted(self.online_by(horizon + self._sessions.on))
+                last = horizon if cut < len(times) else self.clock_times(times[-1:]).item()
+                yield times[:cut], draws[:cut], last
+                times, draws = times[cut:], draws[cut:]
 
     def clock_times(self, online_seconds: Floats) -> Floats:
         """Say when the user has been online for this long."""

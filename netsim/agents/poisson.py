@@ -111,8 +111,8 @@ class Poisson(Behaviour):
         # With sessions, the process runs on a clock that stops while the user is offline.
         on_clock = presence.clock_times if presence else np.asarray
         start = presence.online_by(user.env.now) if presence else user.env.now
-        for times, draws in poisson_blocks(user, user.rng, rate, start):
-            last = (on_clock(times[-1:]) if presence else times).item(-1)
+        blocks = poisson_blocks(user, user.rng, rate, start)
+        for times, draws, last in presence.within_run(blocks) if presence else map(_ended, blocks):
             if rhythm:
                 factor = rhythm.factor(on_clock(times) - shift)
                 kept = awake.random(len(times)) * (1 + rhythm.depth) < factor
@@ -123,6 +123,10 @@ class Poisson(Behaviour):
             user.post(*pick(on_clock(times), draws), size=habits.size)
             del times, draws  # which add up, over a million sleeping users
             yield user.wait_until(last)
+
+
+def _ended(block: tuple[Floats, Floats]) -> tuple[Floats, Floats, float]:
+    return *block, block[0].item(-1)
 
 
 class _Picker:

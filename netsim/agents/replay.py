@@ -59,7 +59,7 @@ class _Rows(Behaviour):
 
     def __call__(self, user: User) -> Process:
         addresses = user.addresses(self.contacts).take(self._choices)
-        start = int(self._times.searchsorted(user.env.now))
+        start = 0
         while start < len(self._times):
             block = slice(start, start := start + user.block_size())
             times = self._times[block]

@@ -97,7 +97,7 @@ class User:
             self._take_ids(0)
         number: int = self._next_id  # type: ignore[assignment]
         dispatcher, outbox, now = self._dispatcher, self._outbox, self.env._now
-        time = now + after
+        time = now + float(after) if after else now
         outbox.singles += (
             time,
             dispatcher.step if time == now else 0,
@@ -168,6 +168,14 @@ class User:
 
     # The rest is for behaviours that draw their traffic ahead, in blocks.
 
+    @property
+    def horizon(self) -> float:
+        """The end of the run that is under way.
+
+        :meta private:
+        """
+        return self._dispatcher.horizon
+
     def addresses(self, names: Sequence[str]) -> Ints:
         """Give the numbers by which `post` knows these users.
 
@@ -186,7 +194,7 @@ class User:
         most = min(window, max(_SMALLEST_BLOCK, WINDOWS_AHEAD * window // len(self._world.users)))
         if rate is None:
             return most
-        expected = rate * max(0.0, self._dispatcher.horizon - self.env.now)
+        expected = rate * max(0.0, self.horizon - self.env.now)
         return int(min(most, expected + 3 * math.sqrt(expected) + 4))
 
     def post(

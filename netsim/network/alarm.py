@@ -26,7 +26,7 @@ def start(env: simpy.Environment, steps: Steps) -> None:
     def guarded() -> Steps:
         try:
             yield from steps
-        except (Exception, KeyboardInterrupt) as error:
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
             failure = event_at(env, env.now, FIRST)
             failure._ok, failure._value = False, error
 

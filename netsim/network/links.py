@@ -49,7 +49,9 @@ def _by_name(table: dict[str, Any]) -> Any:
     for key, number in table.items():
         if key not in keys:
             raise InputError(unknown(f"parameter of {name}", key, keys))
-        if not isinstance(number, int | float):
+        if key in ("loc", "scale"):
+            table[key] = seconds(number)
+        if not isinstance(table[key], int | float):
             raise InputError(f"{key} should be a number, not {number!r}")
     if missing := [shape for shape in shapes if shape not in table]:
         raise InputError(f"{name} needs {' and '.join(missing)}")

@@ -82,6 +82,8 @@ def check_free(folder: PathLike, kind: Kind, overwrite: bool) -> None:
             f"{folder}: already holds a saved {kind.name}; choose another folder, or replace it "
             "with --overwrite (in Python, overwrite=True)"
         )
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder}: cannot replace the folder that you are in; step out of it")
 
 
 @contextmanager

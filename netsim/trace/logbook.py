@@ -1,6 +1,7 @@
 """The tables that behaviours write for themselves."""
 
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,5 +35,27 @@ class Logbook:
                     raise InputError(f"{key} in the log {table!r} should be {wanted}")
         self._rows.setdefault(table, []).append({"time": float(time), "user": user, **fields})
 
-    def frames(self) -> dict[str, pd.DataFrame]:
-        return {table: pd.DataFrame(rows) for table, rows in sorted(self._rows.items())}
+    def so_far(self) -> Mapping[str, pd.DataFrame]:
+        """Give the tables as they stand. Each is built when it is first asked for."""
+        return _Tables(self._rows)
+
+
+class _Tables(Mapping[str, pd.DataFrame]):
+    def __init__(self, rows: dict[str, list[dict[str, Any]]]) -> None:
+        self._lengths = {table: len(rows[table]) for table in sorted(rows)}
+        self._rows = rows
+        self._built: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, table: str) -> pd.DataFrame:
+        if table not in self._built:
+            self._built[table] = pd.DataFrame(self._rows[table][: self._lengths[table]])
+        return self._built[table]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lengths)
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

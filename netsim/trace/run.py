@@ -1,7 +1,7 @@
 """A finished simulation: the truth, and what the observer saw of it."""
 
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import version
@@ -55,7 +55,7 @@ class Run:
     truth: Truth
     observe: Callable[[], Observed]
     mixes: dict[str, dict[str, Any]]
-    logs: dict[str, pd.DataFrame]
+    logs: Mapping[str, pd.DataFrame]
     scenario: dict[str, Any] | None = None
 
     @cached_property
@@ -135,7 +135,8 @@ class Run:
     def __reduce__(self) -> tuple[Any, ...]:
         truth = _WholeTruth(self.users, self.messages, self.hops, self.rates)
         observe = partial(_same, self.observed)
-        return Run, (self.until, self.seed, truth, observe, self.mixes, self.logs, self.scenario)
+        logs = dict(self.logs)
+        return Run, (self.until, self.seed, truth, observe, self.mixes, logs, self.scenario)
 
     def __repr__(self) -> str:
         return f"Run({len(self.users):,} users, until={self.until:g}, seed={self.seed})"

@@ -3,12 +3,15 @@
 import traceback
 
 import numpy as np
+import pandas as pd
 import pytest
 import simpy
 from hypothesis import given
 from hypothesis import strategies as st
 
 import netsim
+
+LOG = pd.DataFrame({"sender": ["ann"], "receiver": ["bo"], "time": [0]})
 
 
 def simulation(**behaviours):
@@ -178,6 +181,8 @@ def test_users_who_answer_each_other_in_no_time_are_stopped(monkeypatch):
         (lambda user: (yield user.send_many([1, np.nan], "bo")), "times"),
         (lambda user: (yield user.send_many([1], ["bo", "cy"])), "1 times but 2 receivers"),
         (lambda user: (yield user.receive(timeout=-1)), "egative"),
+        (lambda user: (yield user.env.timeout(np.nan)), "not nan"),
+        (lambda user: (yield user.receive(timeout=np.nan)), "not nan"),
         (lambda user: (yield user.log("../x", a=1)), "name"),
     ],
 )
@@ -218,3 +223,48 @@ def test_a_late_reader_gets_all_that_it_missed_once(window, first_reader_at):
     messages = sim.run(until=100).messages.dropna(subset="delivered").sort_values("delivered")
     messages = messages.query("receiver != 'di' or delivered >= 30")
     assert got == {name: own.tolist() for name, own in messages.groupby("receiver")["id"]}
+
+
+def test_a_narrow_float_does_not_round_the_clock():
+    def sender(user):
+        yield user.env.timeout(3e7)
+        yield user.env.timeout(np.float32(0.5))
+        user.send("bo", after=np.float32(0.25))
+
+    assert simulation(ann=sender).run(until=4e7).messages["sent"].tolist() == [30_000_000.75]
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda sim: sim.add_user("ann", netsim.ConstantRate(rate=1)), "before it does"),
+        (lambda sim: sim.add_user("bo", netsim.Reply), "call it"),
+        (lambda sim: sim.add_user("bo", writes([1])(None)), "uncalled"),
+        (lambda sim: sim.add_traffic(netsim.Replay(LOG)), "before the first run"),
+        (lambda sim: sim.env.run(until=100), "on the Simulation"),
+        (lambda sim: netsim.TimedMix(60), "by name: period"),
+    ],
+)
+def test_what_would_go_wrong_between_runs_is_refused(change, complaint):
+    sim = simulation(ann=netsim.Poisson({"bo": 1}))
+    sim.run(until=10)
+    with pytest.raises(netsim.InputError, match=complaint):
+        change(sim)
+    assert sim.run(until=20).until == 20
+
+
+def test_adding_a_user_during_a_run_is_refused():
+    sim = simulation(ann=lambda user: (yield sim.add_user("bo", writes([1]))))
+    with pytest.raises(netsim.SimulationError, match="during a run"):
+        sim.run(until=10)
+
+
+def test_an_earlier_runs_log_does_not_grow():
+    def diary(user):
+        while True:
+            user.log("diary", fine=True)
+            yield user.env.timeout(1)
+
+    sim = simulation(ann=diary)
+    runs = [sim.run(until) for until in (0, 2, 5)]
+    assert [len(run.logs.get("diary", ())) for run in runs] == [0, 2, 5]

@@ -1,5 +1,7 @@
 """Mixes against their closed forms, and users' own mixes."""
 
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -149,3 +151,8 @@ def test_a_mix_that_breaks_a_rule_is_stopped(mix, complaint):
 def test_a_users_mix_can_pick_by_age():
     mix = pool_mix(lambda pool: pool.now - pool.arrived >= 2)
     assert delays(through(mix, until=100)).between(2, 3).all()
+
+
+def test_a_mix_may_exit_the_program():
+    with pytest.raises(SystemExit):
+        through(pool_mix(lambda pool: sys.exit("enough")), until=10)

@@ -126,3 +126,19 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(facts | {"format_version": 99}))
     with pytest.raises(netsim.InputError, match="upgrade netsim"):
         netsim.load_run(tmp_path)
+
+
+def test_the_working_folder_can_be_filled_but_is_never_pulled_away(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulate(seed=1).save(".")
+    with pytest.raises(netsim.InputError, match="step out"):
+        simulate(seed=2).save(".", overwrite=True)
+    assert netsim.load_run(".").seed == 1
+
+
+def test_a_private_folder_stays_private(tmp_path):
+    (tmp_path / "run").mkdir(0o700)
+    for _ in range(2):
+        simulate().save(tmp_path / "run", overwrite=True)
+        assert (tmp_path / "run").stat().st_mode & 0o777 == 0o700
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]

@@ -186,3 +186,17 @@ def test_constant_rate_queues_match_a_loop_over_the_slots():
             if queue and queue[0] < slot:
                 expected.append([slot, slot - queue.pop(0)])
         assert real[["sent", "waited"]].to_numpy().tolist() == expected
+
+
+def test_one_population_leaves_another_alone():
+    def contacts(*prefixes):
+        sim = simulation()
+        for prefix in prefixes:
+            sim.add_traffic(netsim.Population(users=8, rate=1, contacts=2, prefix=prefix))
+        return sim.run(until=1).rates.query("sender >= 'b'").to_numpy().tolist()
+
+    assert contacts("b") == contacts("a", "b")
+
+
+def test_a_quiet_user_draws_no_sessions_far_past_the_run():
+    assert sent_by(netsim.Poisson({"bo": 1e-15}, online=HABITS["online"]), until=100).empty

@@ -166,3 +166,37 @@ def test_a_plugins_error_shows_its_own_line_and_no_other(cli, tmp_path):
     assert "a behaviour of 'user0" in result.err
     result = cli("run", *arguments, "--out", tmp_path / "out", "--set", "traffic.2.chanse=1")
     assert "did you mean 'chance'?" in result.err
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("netsim.behaviour_kind('reply')(print)", "built-in kind"),
+        ("netsim.behaviour_kind('poisson')(print)", "built-in kind"),
+        ("netsim.mix_kind('Mine')(print)", "subclass of DelayMix"),
+        (
+            "@netsim.mix_kind('Mine')\nclass M(netsim.RoundMix):\n"
+            "  def __init__(self, period): self.period = period",
+            "annotated fields",
+        ),
+    ],
+)
+def test_a_slip_in_a_plugin_is_explained(cli, pool, source, complaint):
+    (plugin := pool.with_suffix(".py")).write_text(f"import netsim\n{source}")
+    arguments = ["--plugin", plugin, "--set", "mix={kind='Mine', period=1}"]
+    result = cli("run", pool, "--out", pool.with_name("out"), *arguments)
+    assert result.code == 2
+    assert complaint in result.err
+
+
+def test_a_plugin_may_import_its_neighbours_and_postpone_its_hints(pool):
+    pool.with_name("neighbour_of_plugin.py").write_text("NAME = 'zed'")
+    pool.with_suffix(".py").write_text(
+        "from __future__ import annotations\nimport netsim, neighbour_of_plugin\n"
+        "@netsim.behaviour_kind('once')\ndef once(user: Unknown, at: int):\n"
+        "  yield user.send_many([at], neighbour_of_plugin.NAME)"
+    )
+    netsim.load_plugins(str(pool.with_suffix(".py")))
+    table = {"kind": "once", "who": ["ann"], "at": "3"}
+    messages = netsim.load_scenario(pool, {"traffic": table}).run().messages
+    assert messages[["receiver", "sent"]].to_numpy().tolist() == [["zed", 3]]

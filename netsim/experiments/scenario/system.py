@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import ValidationError
+
 import netsim.agents.mixes  # noqa: F401  # registers the built-in kinds
 from netsim.agents.mix_rules import Mix
 from netsim.errors import InputError
@@ -15,8 +17,13 @@ def read_mix(given: Any) -> Mix:
     if isinstance(given, Mix):
         return given
     table = as_table(given)
-    mix: Mix = take_kind(table, MIX_KINDS)(**table)
-    return mix
+    kind = take_kind(table, MIX_KINDS)
+    if not (isinstance(kind, type) and issubclass(kind, Mix)):
+        raise InputError("kind: a mix should be a subclass of DelayMix, RoundMix or PoolMix")
+    try:
+        return kind(**table)
+    except (TypeError, ValidationError) as error:
+        raise InputError(f"{kind.__name__} should have annotated fields, not __init__") from error
 
 
 def read_network(given: Any, files: Files) -> Network:

@@ -57,8 +57,8 @@ class Role:
         if not users:
             raise InputError("who: there are no users yet; list their names, or add other traffic")
         # One order for every share, so that a larger share takes in a smaller one.
-        order = Streams(sim.seed).generator("who", self.key).permutation(len(users))
-        return [users[place] for place in order[: round(self.who * len(users))]]
+        users.sort(key=partial(Streams(sim.seed).key, "who", self.key))
+        return users[: round(self.who * len(users))]
 
 
 def read_traffic(given: Any, key: str, files: Files) -> Group | Role:
