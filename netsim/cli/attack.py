@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.cli.output import Json, Plugins, print_json, print_table, progress_bar, read_overrides
-from netsim.errors import InputError
+from netsim.cli.output import (
+    Json,
+    Plugins,
+    check_suffix,
+    check_targets,
+    print_json,
+    print_table,
+    progress_bar,
+    read_overrides,
+)
 
 if TYPE_CHECKING:
     from netsim.solvers.estimate import Estimate
@@ -51,8 +59,9 @@ def attack(
     from netsim.solvers.methods import checked_options
 
     options = {key.replace("-", "_"): value for key, value in read_overrides(settings).items()}
-    inputs = [*(plugins or []), *(Path(v) for v in options.values() if isinstance(v, str))]
-    _check_targets([path for path in (out, graph) if path], folder, inputs)
+    check_suffix(out, ".csv")  # which no file of a run has
+    check_suffix(graph, ".graphml")
+    check_targets([out, graph], [Path(v) for v in options.values() if isinstance(v, str)])
     netsim.load_plugins(plugins)
     checked_options(method, options)
     observed = netsim.load_observed(folder)
@@ -76,20 +85,6 @@ def attack(
         _print(estimate, score)
         for path in filter(None, (out, graph)):
             print(f"Wrote {path}")
-
-
-def _check_targets(targets: list[Path], folder: Path, inputs: list[Path]) -> None:
-    run = folder.resolve().parent if folder.resolve().name == "observed" else folder
-    inputs = [path for path in inputs if path.is_file()]
-    taken = [run / "observed", run / "truth", run / "run.json", *inputs]
-    if not (folder / "observed").is_dir():
-        taken += [*folder.glob("*.parquet"), *folder.glob("*.json")]
-    for target in targets:
-        if target.is_dir():
-            raise InputError(f"{target} is a folder; name a file to write")
-        if any(target.resolve().is_relative_to(path.resolve()) for path in taken):
-            raise InputError(f"{target} is an input or another output; write somewhere else")
-        taken.append(target)
 
 
 def _as_object(estimate: "Estimate", score: "Score | None") -> dict[str, Any]:

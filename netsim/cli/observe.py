@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from netsim.cli.output import Json, Overrides, Plugins, print_json, print_table, read_overrides
+from netsim.cli.output import (
+    DayFirst,
+    Json,
+    Overrides,
+    Plugins,
+    print_json,
+    print_table,
+    read_overrides,
+)
 from netsim.errors import InputError
 
 
@@ -26,10 +34,7 @@ def observe(
         str | None,
         typer.Option(metavar="NAMES", help="The columns in order, as in time,user, if unclear."),
     ] = None,
-    dayfirst: Annotated[
-        bool | None,
-        typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2024, if unclear."),
-    ] = None,
+    dayfirst: DayFirst = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the observation that DIR holds.")
     ] = False,

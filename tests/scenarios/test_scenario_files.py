@@ -135,6 +135,7 @@ def test_graphs_come_from_graphml_files(tmp_path):
         ("observer.miss=2", "observer.miss: should be"),
         ("observer.users=['usr01']", "did you mean 'user01'?"),
         ("dummies.senders=-1", "dummies.senders"),
+        ("dummies.senders={usr01=1}", "did you mean 'user01'?"),
         ("mix=3", "mix: should be a table"),
         ("seed.x=3", "single value"),
         ("traffic.2.rate=1e9", "past the limit"),

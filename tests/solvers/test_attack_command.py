@@ -107,8 +107,8 @@ def test_a_time_range_and_options(folder, cli):
         (["--start", "2 days"], "nothing lies between"),
         (["--until", "soon"], "not a duration"),
         ([*SQUARES, "--until", "0.001"], "holds no sends"),
-        (["--out", "run.json"], "is an input"),
-        (["--out", "truth"], "is a folder"),
+        (["--out", "run.json"], "end the name in .csv"),
+        (["--out", "truth"], "end the name in .csv"),
     ],
 )
 def test_bad_requests(folder, cli, monkeypatch, arguments, message):

@@ -1,19 +1,23 @@
 """A scenario's [dummies] table: rates outright, a saved plan, or a request for the best plan."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from netsim.agents.behaviour import Behaviour
 from netsim.agents.cover import Dummies
+from netsim.agents.replies import Reply
 from netsim.errors import InputError, unknown
 from netsim.experiments.dummy_design.delay import delay_of
 from netsim.experiments.dummy_design.pilot import pilot_of
 from netsim.experiments.dummy_design.request import Request
 from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
 from netsim.settings import Seconds, Settings
+from netsim.simulation import Simulation
 from netsim.solvers.dummies import Plan, read_plan
 
 if TYPE_CHECKING:
@@ -56,6 +60,9 @@ class DummySchedule:
         pilot = cache(lambda: pilot_of(bare(), scenario.duration))
 
         def filled(entry: _Entry, end: float) -> Dummies:
+            for rates in dict(entry.dummies).values():
+                if isinstance(rates, dict):
+                    _check_names(rates, bare())
             if entry.source is None:
                 return entry.dummies
             if isinstance(entry.source, Path):
@@ -76,6 +83,13 @@ class DummySchedule:
                 with under(entry.key):
                     schedule.append(filled(entry, end))
         return schedule
+
+
+def _check_names(names: Iterable[str], sim: Simulation) -> None:
+    """Refuse a misspelt user, who would leave the real one with no cover."""
+    if all(isinstance(behaviour, Behaviour | Reply) for _, behaviour in sim.behaviours):
+        for name in sorted(set(names).difference(sim.users)):  # as no script can bring it in
+            raise InputError(unknown("user", name, sim.users))
 
 
 def _saved_plan(path: Path, users: list[str]) -> Plan:
