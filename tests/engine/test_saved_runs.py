@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import netsim
@@ -142,3 +143,24 @@ def test_a_private_folder_stays_private(tmp_path):
         simulate().save(tmp_path / "run", overwrite=True)
         assert (tmp_path / "run").stat().st_mode & 0o777 == 0o700
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_run_saved_in_format_1_opens_whole():
+    """The folder is never to be written again: it stands for what users have stored."""
+    run = netsim.load_run(FORMAT_1)
+    names = [
+        "messages",
+        "hops",
+        "rates",
+        "../observed/sends",
+        "../observed/deliveries",
+        "logs/diary",
+    ]
+    for table, name in zip(tables(run), names, strict=True):
+        stored = pq.read_table(FORMAT_1 / "truth" / f"{name}.parquet").to_pydict()
+        assert len(table) > 0
+        assert table.astype(object).where(table.notna(), None).to_dict("list") == stored
+    assert (run.seed, run.until, run.users.tolist()) == (123456789, 12, sorted(NAMES))
+    assert run.observed.system.arrival == pytest.approx(0.9**3, abs=0.02)
+    assert run.observed.system.cover[0].mix_dummies == pytest.approx(dict.fromkeys(NAMES, 0.09))
+    assert netsim.metrics.summary(run)["messages"] == (run.messages["kind"] == "real").sum()
