@@ -93,8 +93,9 @@ def test_auto_has_a_quarter_of_the_error_of_least_squares_through_a_pool_with_du
     assert auto.score(run).mse < 0.25 * plain.score(run).mse
 
 
-def test_ample_traffic_through_a_network_gives_no_false_pairs():
-    users = netsim.Population(users=8, rate=0.5, contacts=2)
+@pytest.mark.parametrize("bursts", [None, netsim.Bursts(size=3, gap=0.3)])
+def test_ample_traffic_through_a_network_gives_no_false_pairs(bursts):
+    users = netsim.Population(users=8, rate=0.5, contacts=2, bursts=bursts)
     run = simulate(CONTINUOUS, 8000, users, network=netsim.Cascade(length=2, loss=0.02))
     assert netsim.attack(run.observed).score(run).misclassified == 0
 

@@ -32,6 +32,7 @@ CROWD = 30
 # With this many, chains that have noise or a pool to explain them away keep tiny false pairs for
 # thousands of sweeps, while the normal solver's verdicts are already sure.
 AMPLE_MEETINGS = 1_000
+LITTLE_DOUBT = 0.05
 
 
 def too_large(observed: Observed) -> str | None:
@@ -77,18 +78,23 @@ def bayes(
     0.0
     """
     known = known_table(observed, related, impossible)
-    matching = solver == "matching" or (solver == "auto" and _size(observed) <= MAX_MATCHED)
-    messages = messages_of(observed) if matching else None
-    if messages and solver == "auto" and not sweeps and _normal_is_better(messages):
-        messages = None
-    if messages:
-        from netsim.solvers.bayes.matching import matching_posterior
-
-        first = sweeps or max(min(_wanted(messages), _affordable(messages)), FEWEST_SWEEPS)
-        most = sweeps or max(first, min(_affordable(messages, SPARE_MOVES), MOST_SWEEPS))
-        posterior = matching_posterior(messages, known, first, most, chains, seed, progress)
+    found: dict[str, Posterior] = {}
+    if solver == "normal" or (solver == "auto" and _size(observed) > MAX_MATCHED):
+        found["normal"] = _normal(observed, known, progress)
     else:
-        posterior = _normal(observed, known, progress)
+        messages = messages_of(observed)
+        if solver == "auto" and not sweeps and _suits_normal(messages):
+            found["normal"] = _normal(observed, known, lambda _: None)
+        # Bursts can make a thin observation look ample. Then the surer of the two solvers wins.
+        if not found or not (messages.is_steady or found["normal"].doubt < LITTLE_DOUBT):
+            from netsim.solvers.bayes.matching import matching_posterior
+
+            first = sweeps or max(min(_wanted(messages), _affordable(messages)), FEWEST_SWEEPS)
+            most = sweeps or max(first, min(_affordable(messages, SPARE_MOVES), MOST_SWEEPS))
+            found["matching"] = matching_posterior(
+                messages, known, first, most, chains, seed, progress
+            )
+    used, posterior = min(found.items(), key=lambda each: each[1].doubt)
     low, high = posterior.interval()
     estimate = Estimate.of(
         observed,
@@ -98,7 +104,7 @@ def bayes(
         low=low,
         high=high,
         unsure=posterior.unsure,
-        diagnostics={"solver": "matching" if messages else "normal", **posterior.diagnostics},
+        diagnostics={"solver": used, **posterior.diagnostics},
     )
     estimate = estimate if directed else undirected(estimate)
     return link_by_cost(estimate, false_link=false_link, missed_link=missed_link)
@@ -126,10 +132,11 @@ def _affordable(messages: Messages, budget: int = MOVES) -> int:
     return budget // int(moves.sum() + 1)
 
 
-def _normal_is_better(messages: Messages) -> bool:
+def _suits_normal(messages: Messages) -> bool:
     pairs = messages.shape[0] * messages.shape[1]
     meetings = len(messages.noise) * messages.crowd / pairs
     slow = messages.crowd > CROWD or _affordable(messages) < _wanted(messages) / 2
     blurred = messages.learns_cover or messages.noise.any() or messages.lingers
-    enough = CHANCE_MEETINGS if slow else AMPLE_MEETINGS if blurred else np.inf
-    return messages.is_steady and meetings > enough and pairs <= MAX_NORMAL_PAIRS
+    crowded = messages.is_steady and slow and meetings > CHANCE_MEETINGS
+    ample = blurred and meetings > AMPLE_MEETINGS
+    return (crowded or bool(ample)) and pairs <= MAX_NORMAL_PAIRS

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netsim.arrays import Floats, Ints
+from netsim.arrays import Ints
 from netsim.solvers.bayes.draws import Draw, posterior_of, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import Messages, Odds
@@ -54,7 +54,7 @@ class Chain:
         sender, receiver = messages.candidates.sender, messages.candidates.receiver
         sent = np.bincount(sender, messages.in_time * (1 - messages.loop), senders)
         matched = self.network.sent
-        is_noise: Floats = 1.0 * (self._state.source < 0)
+        is_noise = (self._state.source < 0).astype(float)
         if self._sweeps <= FIXED_SWEEPS:
             matched, is_noise = sent * np.float64(0.7), np.full(len(receiver), 0.3)
         unexplained = np.bincount(receiver, is_noise, receivers)

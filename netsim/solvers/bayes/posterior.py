@@ -22,6 +22,11 @@ class Posterior:
     unsure: Bools
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def doubt(self) -> float:
+        """The wrong verdicts to expect, for each related pair."""
+        return float(np.minimum(self.related, 1 - self.related).sum() / (self.related.sum() + 1))
+
     def interval(self) -> tuple[Floats, Floats]:
         """Bound each share with 95% probability: 0 if unrelated, and otherwise a gamma law."""
         low, high = np.zeros((2, *self.mean.shape))
