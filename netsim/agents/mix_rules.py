@@ -23,10 +23,14 @@ class Mix(Settings):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # A new rule must not inherit the delay law of the mix that it alters.
-        if vars(cls).keys() & {"departures", "rounds_kept", "release"} and "delay_law" not in vars(
-            cls
-        ):
+        own = vars(cls).keys()
+        if own & {"departures", "rounds_kept", "release"} and "delay_law" not in own:
             cls.delay_law = cls._law_of_any_rule  # type: ignore[method-assign]
+
+    @classmethod
+    def __pydantic_on_complete__(cls) -> None:
+        # Or a class made inside a function takes all its locals along to a sweep's workers.
+        cls.__pydantic_parent_namespace__ = None
 
     def _law_of_any_rule(self) -> Rounds | Flushes | None:
         return None

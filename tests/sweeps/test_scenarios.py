@@ -1,3 +1,5 @@
+import threading
+
 import pandas as pd
 import pytest
 
@@ -37,8 +39,10 @@ def test_the_command_gives_the_rows_of_a_plain_loop_and_notices_changes(mail, pl
     assert (mail / "out/results.csv").read_bytes() == results
 
 
-def test_kinds_of_this_session_and_whole_tables_can_be_swept(mail, monkeypatch):
+def test_kinds_made_in_memory_and_whole_tables_can_be_swept(mail, monkeypatch):
     def mix_with(default):
+        unpicklable = threading.Lock()  # noqa: F841
+
         class Steady(netsim.DelayMix):
             delay: float = default
 
