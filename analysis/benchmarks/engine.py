@@ -5,6 +5,7 @@ up, simulating, and building the table of messages and the observer's two tables
 """
 
 import argparse
+import gc
 import random
 import time
 from functools import partial
@@ -107,7 +108,22 @@ PARTS = {
     "constant rate": {"behaviours": paced},
     "dummies": {"dummies": netsim.Dummies(senders=0.5, receivers=0.5, loops=0.5, drops=0.5)},
 }
-WORKLOADS = MAIN | {name: ("pool", settings) for name, settings in PARTS.items()}
+# Pools and queues that feed each other advance in small steps. These get a tenth of the messages.
+CYCLES = {
+    "free route, threshold": {
+        "mix": netsim.ThresholdMix(threshold=10),
+        "network": netsim.FreeRoute(latency=baseline.LINK_LATENCY),
+    },
+    "free route, queues": {
+        "mix": CONTINUOUS,
+        "network": netsim.FreeRoute(latency=baseline.LINK_LATENCY, bandwidth=1000),
+    },
+}
+WORKLOADS = (
+    MAIN
+    | {name: ("pool", settings) for name, settings in PARTS.items()}
+    | {name: ("layers", settings) for name, settings in CYCLES.items()}
+)
 
 
 def speed(work):
@@ -121,19 +137,22 @@ def main():
     parser.add_argument("--messages", type=int, default=200_000)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    print(f"{'workload':20}{'netsim':>12}{'baseline':>12}{'ratio':>8}")
+    print(f"{'workload':24}{'netsim':>12}{'baseline':>12}{'ratio':>8}")
     for name in options.only or WORKLOADS:
         rival, settings = WORKLOADS[name]
+        messages = options.messages // (10 if name in CYCLES else 1)
         simulate(1000, **settings)  # imports are not timed, on either side
+        gc.collect()
+        gc.freeze()  # or the baseline would pay for sifting the objects of netsim's libraries
         pairs = [
             (
-                speed(partial(simulate, options.messages, **settings)),
-                speed(partial(baseline.simulate, rival, options.messages)),
+                speed(partial(simulate, messages, **settings)),
+                speed(partial(baseline.simulate, rival, messages)),
             )
             for _ in range(options.runs)
         ]
         ours, theirs = map(median, zip(*pairs, strict=True))
-        print(f"{name:20}{ours:12,.0f}{theirs:12,.0f}{ours / theirs:8.2f}", flush=True)
+        print(f"{name:24}{ours:12,.0f}{theirs:12,.0f}{ours / theirs:8.2f}", flush=True)
 
 
 if __name__ == "__main__":

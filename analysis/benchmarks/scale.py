@@ -40,7 +40,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", type=Path, help="also replay this log, at periods of 60 s and 1 s")
     parser.add_argument(
-        "--huge", action="store_true", help="also 100 million messages (9 GB of disk)"
+        "--huge", action="store_true", help="also 100 million messages (10 GB of disk)"
     )
     options = parser.parse_args()
     both = ["least-squares", "auto"]

@@ -142,7 +142,8 @@ class Dispatcher:
             yield event_at(env, env.now, CATCH_UP)
         self.outbox.earliest, self._settled = math.inf, _UNKNOWN if wiring.ordered else NEVER
         is_due = self._waiting or env.now >= self.horizon
-        if wiring.ordered and not is_due and self._backlog < WINDOWS_AHEAD * self.window:
+        can_wait = self._backlog < WINDOWS_AHEAD * self.window or env.peek() == env.now
+        if wiring.ordered and can_wait and not is_due:
             # Blocks overlap in time, so stations that sort them would sort each many times over.
             return
         self._backlog = 0

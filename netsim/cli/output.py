@@ -65,7 +65,7 @@ def check_suffix(target: Path | None, *suffixes: str) -> None:
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one object. What JSON cannot say, such as NaN, becomes null."""
-    print(json.dumps(_plain(result), allow_nan=False))
+    print(json.dumps(_plain(result), allow_nan=False, default=str))
 
 
 def _plain(value: Any) -> Any:
@@ -77,7 +77,7 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    return str(value) if isinstance(value, Path) else value
+    return value
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
