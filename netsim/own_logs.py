@@ -18,18 +18,21 @@ from netsim.errors import InputError, unknown
 from netsim.network.topology import Network
 from netsim.public import cover_of, public_system, share_entering
 from netsim.settings import Settings
-from netsim.solvers.rounds import tally
+from netsim.solvers.clocks import conserves_messages
+from netsim.solvers.rounds import count_rounds, tally
 from netsim.trace.codes import DROP, LOOP, SENDER_DUMMY
 from netsim.trace.logs import read_sightings
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
-from netsim.trace.system import Cover, Flushes
+from netsim.trace.system import Cover, Flushes, Rounds
 from netsim.trace.tables import Source
 from netsim.trace.viewpoint import Observer
 from netsim.twin import Rehearsal, Twin
 
 _USUAL_TICKS = (86_400, 3_600, 60, 1, 0.001)
 _ENOUGH_TIMES = 20  # to tell a pattern in them from chance
+_SAME_INSTANT = 1e-5  # seconds; above the rounding error of a Unix time
+_USUAL_STRAYS, _MOST_STRAYS = 0.01, 0.25
 
 
 class _System(Settings):
@@ -59,6 +62,7 @@ def observe(
     settings count from the earliest row. In the result, that row is at `description["shift"]` of
     its `system`, which puts a timed mix's firings on multiples of the period. Rows for which the
     other log has no counterpart, as it covers less time, are counted in `description["left_out"]`.
+    Logs that contradict the system are refused.
 
     >>> import netsim
     >>> sends = pd.DataFrame({"time": [1000.5, 1020, 1075], "user": ["ann", "bob", "ann"]})
@@ -89,7 +93,10 @@ def observe(
     if not _shows_firings(twin, rehearsal, delivery_times, tick) and tick > observer.resolution:
         observer = observer.model_copy(update={"resolution": tick})
         rehearsal = replace(twin, observer=observer).rehearse(most_twins=1)
+    _check_lead(closed_form(twin), send_times, delivery_times)
     shift = _shift(common_period(layout), rehearsal, delivery_times, tick)
+    # No log is known to begin with an empty mix, and attacks take time 0 to mean that.
+    shift = shift or common_period(layout) or max(tick, 1.0)
     start, end = _common_time(send_times, delivery_times, rehearsal)
 
     start, end = start + shift, just_after(end + shift)
@@ -101,7 +108,8 @@ def observe(
     )
     left_out = rows - sent.count - delivered.count
     description = system.description | {"shift": shift, "left_out": left_out}
-    system = system.model_copy(update={"description": description})
+    strays = _strays(Observed(sent, delivered, system, start, end))
+    system = system.model_copy(update={"description": description, "strays": strays})
     return Observed(sent, delivered, system, start, end)
 
 
@@ -181,6 +189,20 @@ def _shows_firings(twin: Twin, rehearsal: Rehearsal, deliveries: Floats, tick: f
     return bool(is_fine and not law.before + law.after and 0.9 < instants / expected < 1.03)
 
 
+def _check_lead(law: Rounds | Flushes | None, sends: Floats, deliveries: Floats) -> None:
+    """Refuse logs in which a threshold mix fires just before the send that fills it."""
+    if not isinstance(law, Flushes) or not law.batch or len(sends) < _ENOUGH_TIMES * law.batch:
+        return
+    firings = np.unique(deliveries) - law.before - law.after
+    following = sends.searchsorted(firings + _SAME_INSTANT).clip(1, len(sends) - 1)
+    lead, lag = sends[following] - firings, firings - sends[following - 1]
+    if np.mean((lead > 0) & (lead < lag)) > 0.75:
+        raise InputError(
+            f"each batch is logged about {np.median(lead):.3g} s before the send that fills it. "
+            "Add that much to the deliveries' times, lower network.latency, or set observer.jitter"
+        )
+
+
 def _shift(period: float | None, rehearsal: Rehearsal, deliveries: Floats, tick: float) -> float:
     """Give what to add to every time, so that the mixes fire at multiples of their period."""
     expected_times = rehearsal.delivered[np.isfinite(rehearsal.delivered)]
@@ -206,13 +228,47 @@ def _common_time(sends: Floats, deliveries: Floats, rehearsal: Rehearsal) -> tup
     start = deliveries[0] if deliveries[0] > sends[0] + slack else sends[0]
     ends = sends[-1], deliveries[-1]
     end = min(ends) if max(ends) > min(ends) + slack else max(ends)
+    late = deliveries[[0, -1]] - sends[[0, -1]]
     if start > min(ends):
         raise InputError(
             f"the logs share no time: from the earliest row, sends run from {sends[0]:,.0f} to "
             f"{sends[-1]:,.0f} s and deliveries from {deliveries[0]:,.0f} to {deliveries[-1]:,.0f} "
             "s. Give the sends first, and both on one clock and in one time zone"
         )
+    if abs(late).min() > slack and np.ptp(late) < min(slack, abs(late).min() / 2):
+        raise InputError(
+            f"the deliveries both begin and end about {abs(late.mean()):,.0f} s "
+            f"{'after' if late[0] > 0 else 'before'} the sends, which this system cannot explain. "
+            "Put the logs on one clock and in one time zone; if they are, give the link's "
+            "network.latency, or cut them to the time that they share"
+        )
     return float(start), float(end)
+
+
+def _strays(observed: Observed) -> float:
+    """Give the share of rows that miss their round, through gaps in a log or errors of its clock.
+
+    It shows only where each round should deliver as many messages as it took in.
+    """
+    law = observed.system.delay
+    balances = (law.batch or law.keeps == 0) if isinstance(law, Flushes) else law.shares[0] == 1
+    if not balances or not conserves_messages(observed.system):
+        return _USUAL_STRAYS
+    counts = count_rounds(observed)
+    rounds = np.array([counts.sent.sum(axis=1), counts.delivered.sum(axis=1)])[:, 1:-1]
+    if rounds.shape[1] < _ENOUGH_TIMES:
+        return _USUAL_STRAYS
+    # Two unrelated logs would differ by this much: Poisson noise, or more in bursts.
+    unrelated = max(rounds.sum(), (np.diff(rounds) ** 2).sum() / 2)
+    strays = float(((rounds[0] - rounds[1]) ** 2).sum() / unrelated)
+    if strays > _MOST_STRAYS:
+        raise InputError(
+            "the logs do not fit this system: its rounds should deliver as many messages as they "
+            f"take in, and {np.mean(rounds[0] != rounds[1]):.0%} of them do not. Check the mix's "
+            "kind and settings and the logs' clocks, and describe any dummies, network.latency, "
+            "network.loss, observer.miss or observer.jitter"
+        )
+    return strays
 
 
 def _shifted(side: Sightings, shift: float) -> Sightings:

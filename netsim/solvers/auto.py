@@ -36,9 +36,19 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
         except InputError as error:
             raise InputError(f"{why}; {error}") from None
         return replace(attack(observed, "least-squares", progress=progress, **options), why=why)
-    estimate = attack(observed, "bayes", progress=progress, **options)
+    estimate = attack(_strays_as_misses(observed), "bayes", progress=progress, **options)
     why = f"bayes was chosen, since it makes the fewest errors and can take {size}"
     why += f"; {_SOLVERS[estimate.diagnostics['solver']]}"
     if not estimate.diagnostics["converged"]:
         why += "; it has not converged, so its probabilities are rough"
     return replace(estimate, why=why)
+
+
+def _strays_as_misses(observed: Observed) -> Observed:
+    """Let rows go unmatched. Made to match them all, `bayes` would invent pairs for the strays."""
+    system = observed.system
+    seen = {
+        side: getattr(system, side) * (1 - system.strays)
+        for side in ("seen_sends", "seen_deliveries")
+    }
+    return replace(observed, system=system.model_copy(update=seen | {"strays": 0.0}))

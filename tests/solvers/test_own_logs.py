@@ -131,3 +131,44 @@ def test_from_the_command_line_to_an_attack(run, cli, tmp_path):
         "mix.period=60",
     )
     assert "would be replaced" in again.err
+
+
+TIMED = netsim.TimedMix(period=60)
+
+
+@pytest.mark.parametrize("flaw", ["missing rows", "slow links"])
+def test_flawed_logs_give_no_false_links_by_default(flaw):
+    run = simulate(TIMED)
+    sends, deliveries = logs(run)
+    if flaw == "missing rows":
+        sends, deliveries = (
+            t.sample(frac=0.95, random_state=len(t) + 1) for t in (sends[1:], deliveries)
+        )
+    else:  # 3 s of each round's 60 go to the wrong one
+        deliveries["time"] += np.random.default_rng(0).exponential(3, len(deliveries))
+    observed = netsim.observe(sends, deliveries, TIMED)
+    assert observed.system.strays == pytest.approx(0.05, rel=0.2)
+    assert netsim.attack(observed).score(run).misclassified == 0
+
+
+def test_a_log_may_begin_with_a_full_pool():
+    run = simulate(mix := netsim.ThresholdPoolMix(threshold=10, keep=5))
+    whole = netsim.attack(run.observed.between(60_000, 90_000)).score(run)
+    tables = [t.query("60_000 < time < 90_000") for t in logs(run, lambda times: times)]
+    assert netsim.attack(netsim.observe(*tables, mix)).score(run).mse < 2 * whole.mse
+
+
+@pytest.mark.parametrize(
+    ("mix", "said", "offset", "message"),
+    [
+        (POOL, TIMED, 0, "do not fit this system"),
+        (TIMED, netsim.TimedMix(period=30), 0, "do not fit this system"),
+        (POOL, POOL, 3_600, r"about 3,6\d\d s after the sends"),
+        (THRESHOLD, THRESHOLD, -3_600, r"about 3,5\d\d s before the sends"),
+        (THRESHOLD, THRESHOLD, -0.005, "0.005 s before the send that fills it"),
+    ],
+)
+def test_a_wrong_mix_or_clock_is_refused(mix, said, offset, message):
+    sends, deliveries = logs(simulate(mix))
+    with pytest.raises(netsim.InputError, match=message):
+        netsim.observe(sends, deliveries.assign(time=deliveries["time"] + offset), said)
