@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import sparray, spmatrix
 
-from netsim.arrays import Bools
+from netsim.arrays import Bools, Floats
 from netsim.errors import InputError
 from netsim.files import PathLike
 from netsim.solvers.rounds import tally
@@ -61,21 +62,21 @@ class Estimate:
 
         Each table is a DataFrame labelled with user names, in which a pair left out is 0, or an
         array in the order of `observed.sent.names` by `observed.delivered.names`. `unsure` is a
-        mask over senders; those whose profile is not finite are added to it. `evidence` defaults
-        to the profiles, and `linked` to shares above twice the blind guess, or above one half.
+        mask over senders, or their names; those with no finite profile are added. `evidence`
+        defaults to the profiles, and `linked` to shares above twice the blind guess, or above 1/2.
         """
         senders = observed.sent.names.rename("sender")
         receivers = observed.delivered.names.rename("receiver")
         blind = tally(observed.delivered) / max(observed.delivered.count, 1)
 
-        def table(values: ArrayLike, kind: type = float) -> pd.DataFrame:
-            array = _aligned(values, senders, receivers).astype(kind, copy=False)
+        def table(values: ArrayLike) -> pd.DataFrame:
+            array = _aligned(values, senders, receivers)
             return pd.DataFrame(array, senders, receivers, copy=False)
 
         shares = table(profiles)
         marked: Bools = ~np.isfinite(shares.to_numpy()).all(axis=1)
         if unsure is not None:
-            marked |= np.asarray(unsure, bool)
+            marked |= _mask(unsure, senders)
 
         def marking(values: ArrayLike, filler: ArrayLike) -> pd.DataFrame:
             known = table(values)
@@ -85,8 +86,8 @@ class Estimate:
             linked = marking(shares, 0) > np.minimum(2 * blind, 0.5)
         return cls(
             profiles=marking(shares, blind),
-            evidence=marking(shares, 0) if evidence is None else table(evidence),
-            linked=table(linked, bool),
+            evidence=marking(shares, 0) if evidence is None else _nan_as_least(table(evidence)),
+            linked=table(linked) > 0,
             unsure=senders[marked],
             blind=pd.Series(blind, receivers),
             errors=None if errors is None else marking(errors, np.nan),
@@ -158,20 +159,48 @@ class Estimate:
         return f'<div class="tex2jax_ignore mathjax_ignore">{words}{html}</div>'
 
 
-def _aligned(values: ArrayLike, senders: pd.Index, receivers: pd.Index) -> Any:
+def _aligned(values: Any, senders: pd.Index, receivers: pd.Index) -> Floats:
     if isinstance(values, pd.DataFrame):
         values = values.rename(index=str, columns=str)
-        for side, given, seen in zip(("sender", "receiver"), values.axes, (senders, receivers)):  # noqa: B905
-            if len(strangers := given.difference(seen)):
-                raise InputError(
-                    f"the attack's table names the {side} {strangers[0]!r}, who was not observed; "
-                    "rows are senders and columns are receivers"
-                )
+        _check_names(values.index, senders, "sender")
+        _check_names(values.columns, receivers, "receiver")
+        # A pivot has NaN for the pairs that it leaves out. Only a row of them says "unsure".
+        values = values.fillna(0).where(values.notna().any(axis=1), axis=0)
         values = values.reindex(index=senders, columns=receivers, fill_value=0)
-    array = np.asarray(values)
-    if array.shape != (len(senders), len(receivers)):
+    array = values.toarray() if isinstance(values, sparray | spmatrix) else values
+    wanted = f"an attack must give a table of {len(senders)} senders by {len(receivers)} receivers"
+    try:
+        numbers = np.asarray(array, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{wanted}, with a number in each cell: {error}") from None
+    if numbers.shape != (len(senders), len(receivers)):
+        raise InputError(f"{wanted}, not {type(values).__name__} of shape {numbers.shape}")
+    return numbers
+
+
+def _check_names(given: pd.Index, seen: pd.Index, side: str) -> None:
+    for name in given.difference(seen):
         raise InputError(
-            f"an attack must give a table of {len(senders)} senders by {len(receivers)} "
-            f"receivers, not {type(values).__name__} of shape {array.shape}"
+            f"the attack names the {side} {name!r}, who was not observed; "
+            "rows are senders and columns are receivers"
         )
-    return array
+    for name in given[given.duplicated()]:
+        raise InputError(f"the attack names the {side} {name!r} twice")
+
+
+def _mask(unsure: Any, senders: pd.Index) -> Bools:
+    """Take a mask in the order of `senders`, one labelled with their names, or the names alone."""
+    if isinstance(unsure, pd.Series) and unsure.dtype == bool:
+        unsure = unsure.index[unsure]
+    given = np.asarray(list(unsure))
+    if given.dtype != bool:
+        _check_names(names := pd.Index(given).astype(str).unique(), senders, "sender")
+        given = senders.isin(names)
+    if given.shape != senders.shape:
+        raise InputError(f"unsure must have one flag for each of the {len(senders)} senders")
+    return given
+
+
+def _nan_as_least(evidence: pd.DataFrame) -> pd.DataFrame:
+    values = evidence.to_numpy()
+    return evidence.fillna(np.nanmin(values, initial=0)) if np.isnan(values).any() else evidence

@@ -1,7 +1,8 @@
 """Running an attack by name, and adding your own."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeVar
@@ -49,6 +50,8 @@ def attack_method(name: str, *, refuses: Objection | None = None) -> Callable[[_
     `Estimate`, or just the profiles in any form that `Estimate.of` takes. `refuses` gives the
     reason why the method cannot be used on an observation, or None if it can.
     """
+    if not isinstance(name, str):
+        raise InputError('give the attack a name, as in @netsim.attack_method("my-attack")')
 
     def register(function: _Attack) -> _Attack:
         if name in _BUILT_IN and not function.__module__.startswith(f"{__package__}."):
@@ -66,18 +69,23 @@ def method_names() -> list[str]:
 
 def objection(observed: Observed, method: str) -> str | None:
     """Say why `method` cannot be used on `observed`, or give None if it can."""
-    return _find(method).objection(observed)
+    with _blaming(method):
+        return _find(method).objection(observed)
 
 
 def checked_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
     """Check that `method` exists and takes these options. Gives them as it will get them."""
     function = _find(method).run
-    parameters = list(inspect.signature(function).parameters)[1:]
-    if options and parameters in ([], ["progress"]):
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    known = [each.name for each in parameters if each.name != "progress"]
+    if options and not known:
         raise InputError(f"{method} takes no options, but was given {', '.join(options)}")
     if taken := options.keys() & {"observed", "method", "progress"}:
         raise InputError(f"options of {method}: {min(taken)} is not one")
-    reporter = {"progress": _ignore} if "progress" in parameters else {}
+    if all(each.kind is not each.VAR_KEYWORD for each in parameters):
+        for key in sorted(options.keys() - set(known)):
+            raise InputError(f"options of {method}: {unknown('key', key, known)}")
+    reporter = {"progress": _ignore} if len(known) < len(parameters) else {}
     try:
         checked = checked_arguments(function, options | reporter, skip=1)
     except InputError as error:
@@ -109,17 +117,24 @@ def attack(
         raise InputError(f"{method} does not apply: {reason}. Methods that do: {', '.join(fit)}")
     if "progress" in inspect.signature(function).parameters:
         options["progress"] = progress or _ignore
-    try:
+    with _blaming(method):
         result = function(observed, **options)
+    estimate = result if isinstance(result, Estimate) else Estimate.of(observed, result)
+    # A method that hands over to another, as auto does, says in `why` that it did.
+    return estimate if estimate.why else replace(estimate, method=method)
+
+
+@contextmanager
+def _blaming(method: str) -> Iterator[None]:
+    """Report an exception in a plug-in's code as that attack's."""
+    try:
+        yield
     except Exception as error:
         if isinstance(error, NetsimError) or method in _BUILT_IN:
             raise
         raise SimulationError(
             f"the attack {method!r} raised {type(error).__name__}: {error}"
         ) from error
-    estimate = result if isinstance(result, Estimate) else Estimate.of(observed, result)
-    # A method that hands over to another, as auto does, says in `why` that it did.
-    return estimate if estimate.why else replace(estimate, method=method)
 
 
 def _find(name: str) -> _Method:

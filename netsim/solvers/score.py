@@ -59,7 +59,10 @@ class Score:
 
     @property
     def title(self) -> str:
-        """Say which truth the estimate was held against."""
+        """Say which truth the estimate was held against.
+
+        :meta private:
+        """
         return f"Against {_TRUTHS[self.truth]}"
 
     def table(self) -> pd.DataFrame:

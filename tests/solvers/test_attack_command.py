@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 import netsim
 from netsim.solvers import methods
@@ -132,6 +133,8 @@ def test_a_plug_in_that_goes_wrong_is_named(run):
     for answer, message in [
         (None, "2 senders by 3 receivers"),
         (pd.DataFrame({"NA": {"eve": 1}}), "'eve', who was not observed"),
+        (pd.DataFrame(1, ["<b>", "<b>"], ["NA"]), "'<b>' twice"),
+        (np.full((2, 3), "yes"), "a number in each cell"),
     ]:
         netsim.attack_method("mine")(lambda observed, answer=answer: answer)
         with pytest.raises(netsim.InputError, match=message):
@@ -139,6 +142,24 @@ def test_a_plug_in_that_goes_wrong_is_named(run):
     netsim.attack_method("mine")(lambda observed: 1 / 0)
     with pytest.raises(netsim.NetsimError, match="'mine' raised ZeroDivisionError"):
         netsim.attack(run.observed, "mine")
+    netsim.attack_method("mine", refuses=lambda observed: 1 / 0)(lambda observed: None)
+    with pytest.raises(netsim.NetsimError, match="'mine' raised ZeroDivisionError"):
+        netsim.attack(run.observed, "mine")
+    with pytest.raises(netsim.InputError, match="give the attack a name"):
+        netsim.attack_method(lambda observed: None)
+
+
+def test_tables_are_taken_as_pandas_and_scipy_make_them(run):
+    shares = [[0.25, 0.75, 0], [0, 0, 1]]
+    pivot = pd.DataFrame(PROFILES).T  # has NaN for the pairs left out
+    for table in pivot, csr_array(shares):
+        assert netsim.Estimate.of(run.observed, table).profiles.to_numpy().tolist() == shares
+    gaps = np.where(np.array(shares) > 0, 1, np.nan)
+    estimate = netsim.Estimate.of(run.observed, shares, evidence=gaps, linked=gaps)
+    assert netsim.curves(estimate, run).roc_area == 1
+    assert estimate.score(run).misclassified == 0
+    for unsure in ["=1+1"], [False, True], pd.Series({"=1+1": True, "<b>": False}):
+        assert netsim.Estimate.of(run.observed, shares, unsure=unsure).unsure.tolist() == ["=1+1"]
 
 
 @pytest.mark.parametrize("law", [Rounds(period=1), Flushes(threshold=100, keeps=0)])
