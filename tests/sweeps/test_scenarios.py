@@ -115,3 +115,24 @@ def test_a_bad_sweep_file_is_named_and_nothing_is_written(mail, cli, old, new, m
 
 def test_a_scenario_is_not_taken_for_a_sweep_file(mail, cli):
     assert "this is a scenario" in cli("sweep", "mail.toml", "--out", "out").err
+
+
+def test_a_file_among_the_options_of_a_method_is_an_input(mail, monkeypatch):
+    (mail / "plugin.py").write_text(
+        (mail / "plugin.py")
+        .read_text()
+        .replace("share: float):", "file: str):")
+        .replace("), share)", "), float(open(file).read()))")
+    )
+    (mail / "share.txt").write_text("0.25")
+    (mail / "elsewhere").mkdir()
+    monkeypatch.chdir(mail / "elsewhere")
+    settings = {"methods": [{"method": "guess", "file": "share.txt"}], "observe": [100]}
+    settings |= {"plugins": ["../plugin.py"], "out": "out", "jobs": 1}
+    with pytest.warns(UserWarning, match="too soon"):
+        result = netsim.sweep("../mail.toml", **settings)
+    assert result.rows["mse"].notna().tolist() == [False, True]
+    assert result.measures.index("mse") < result.measures.index("latency_mean")
+    (mail / "share.txt").write_text("0.5")
+    with pytest.raises(netsim.InputError, match=r"changed: share\.txt"):
+        netsim.sweep("../mail.toml", **settings)

@@ -38,7 +38,9 @@ class Sweep:
         rows = pd.DataFrame([row for row, _ in listed])
         self.varied = [key for key in _columns(plan.points) if key != "seed"]
         own = [name for name in ("repeat", "seed") if name in rows]
-        results = [name for name in rows.columns if name not in {*self.varied, *own, "failure"}]
+        # Failed rows lack some columns, so the others settle the order.
+        names = _columns(sorted((row for row, _ in listed), key=lambda row: bool(row["failure"])))
+        results = [name for name in names if name not in {*self.varied, *own, "failure"}]
         text = [name for name in results if any(isinstance(cell, str) for cell in rows[name])]
         labels = [
             name
@@ -94,7 +96,10 @@ class Sweep:
         return table
 
     def headline(self) -> str:
-        """Say in a line what the sweep holds."""
+        """Say in a line what the sweep holds.
+
+        :meta private:
+        """
         failed = f", of which {len(self.failures):,} failed" if len(self.failures) else ""
         return f"{self.name}: {len(self.rows):,} rows{failed}. Means ± 95% confidence:"
 

@@ -34,7 +34,7 @@ def scenario_study(scenario: Path, request: Request) -> Study:
     """Check the attacks, and the scenario at every point."""
     content = read_toml(scenario)
     load_plugins(request.plugins)
-    attacks = _attacks(request.methods)
+    attacks = _attacks(request.methods, scenario.parent)
     if request.observe and not attacks:
         raise InputError("observe: there is no attack to make at these times; list some methods")
     points = _checked_points(scenario, request)
@@ -86,7 +86,7 @@ def measure(
         for time in sorted({min(time, whole) for time in [*observe, whole]}):
             try:
                 seen = observed if time == whole else observed.between(0, time)
-                found = attack(seen, method, **options).score(run).as_dict()
+                found = attack(seen, method, **_as_text(options)).score(run).as_dict()
             except (OSError, MemoryError):
                 raise  # the machine's fault: the whole run is tried again on resuming
             except Exception as error:
@@ -94,7 +94,7 @@ def measure(
             yield {"method": label, "observe": time, **found, **costs}
 
 
-def _attacks(methods: list[Any]) -> Attacks:
+def _attacks(methods: list[Any], folder: Path) -> Attacks:
     attacks: Attacks = {}
     for given in methods:
         options = dict(given) if isinstance(given, Mapping) else {"method": given}
@@ -103,10 +103,21 @@ def _attacks(methods: list[Any]) -> Attacks:
                 f'methods: each is a name, or a table like {{method = "bayes", seed = 1}}, '
                 f"not {given!r}"
             )
-        checked_options(method, options)
         labels = {key: cell(value) for key, value in options.items()}
+        options = {key: _as_file(value, folder) for key, value in options.items()}
+        checked_options(method, _as_text(options))
         attacks[f"{method}({describe(labels)})" if options else method] = method, options
     return attacks
+
+
+def _as_file(option: Any, folder: Path) -> Any:
+    """Make a `Path` of an option that names a file, so that it is watched and sent to workers."""
+    is_file = isinstance(option, str) and Path(option).suffix and (folder / option).is_file()
+    return folder / option if is_file else option
+
+
+def _as_text(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
 
 
 def _checked_points(scenario: Path, request: Request) -> list[Point]:
