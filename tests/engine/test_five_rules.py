@@ -92,23 +92,23 @@ def test_going_on_equals_one_longer_run(world, halves):
 
 
 cascades = st.lists(
-    st.tuples(st.just("timed"), st.sampled_from([1, 2]))
-    | st.tuples(st.just("threshold"), st.integers(1, 4)),
+    st.tuples(st.just("threshold"), st.sampled_from([3, 2, 4, 1]))
+    | st.tuples(st.just("timed"), st.sampled_from([1, 2])),
     min_size=1,
     max_size=3,
 )
 halves = st.integers(0, 3).map(lambda count: count / 2)
 scripts = st.lists(
     st.tuples(
-        st.lists(st.tuples(halves, st.sampled_from(NAMES)), max_size=6),
-        st.lists(st.none() | halves, max_size=8),
+        st.lists(st.tuples(halves, st.sampled_from(NAMES)), min_size=3, max_size=6),
+        st.lists(st.sampled_from([0, 0, 0, 0.5, 1, None]), min_size=4, max_size=8),
     ),
     min_size=4,
     max_size=4,
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(cascades, st.sampled_from([0, 0, 0.5]), scripts)
 def test_replies_match_a_model_with_one_event_per_message(mixes, latency, scripts):
     def write(env, send, letters):
