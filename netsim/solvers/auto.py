@@ -37,6 +37,9 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
             raise InputError(f"{why}; {error}") from None
         return replace(attack(observed, "least-squares", progress=progress, **options), why=why)
     estimate = attack(_strays_as_misses(observed), "bayes", progress=progress, **options)
+    if observed.system.strays and estimate.diagnostics["solver"] == "normal":
+        # This solver does not mind strays, and errs less if it knows that profiles sum to 1.
+        estimate = attack(observed, "bayes", progress=progress, **options | {"solver": "normal"})
     why = f"bayes was chosen, since it makes the fewest errors and can take {size}"
     why += f"; {_SOLVERS[estimate.diagnostics['solver']]}"
     if not estimate.diagnostics["converged"]:

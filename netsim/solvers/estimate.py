@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import sparray, spmatrix
 
 from netsim.arrays import Bools, Floats
 from netsim.errors import InputError
@@ -167,7 +166,7 @@ def _aligned(values: Any, senders: pd.Index, receivers: pd.Index) -> Floats:
         # A pivot has NaN for the pairs that it leaves out. Only a row of them says "unsure".
         values = values.fillna(0).where(values.notna().any(axis=1), axis=0)
         values = values.reindex(index=senders, columns=receivers, fill_value=0)
-    array = values.toarray() if isinstance(values, sparray | spmatrix) else values
+    array = values.toarray() if hasattr(values, "toarray") else values
     wanted = f"an attack must give a table of {len(senders)} senders by {len(receivers)} receivers"
     try:
         numbers = np.asarray(array, float)

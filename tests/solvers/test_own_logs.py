@@ -172,3 +172,10 @@ def test_a_wrong_mix_or_clock_is_refused(mix, said, offset, message):
     sends, deliveries = logs(simulate(mix))
     with pytest.raises(netsim.InputError, match=message):
         netsim.observe(sends, deliveries.assign(time=deliveries["time"] + offset), said)
+
+
+def test_ample_logs_lose_nothing_to_the_allowance_for_strays(run):
+    observed = netsim.observe(*logs(run), POOL)
+    found, direct = (netsim.attack(each, solver="normal") for each in (observed, run.observed))
+    np.testing.assert_allclose(found.profiles, direct.profiles, atol=0.003)
+    assert found.score(run).mse < 1.1 * direct.score(run).mse
