@@ -16,7 +16,7 @@ from netsim.solvers.rounds import merged
 from netsim.trace.system import Flushes, Rounds
 
 NEGLIGIBLE = 1e-18
-CELLS_AT_ONCE = 1 << 21
+CELLS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def departures(
             sources = np.r_[recent[0], sources]
             entered = csr_array(vstack([recent[1], entered], format="csr"))
         anchors = merged(np.array([cursor]), piece.rounds, marks(cursor, stop))
-        most_rows = int(np.clip(CELLS_AT_ONCE // width, 2048, 32_768))
+        # Short blocks have fewer busy columns, but each costs a pass over the sums.
+        most_rows = int(np.clip(CELLS_AT_ONCE // width, min(width, 2048), 32_768))
         for rounds, spans in _grids(anchors, stop, len(taps), most_rows):
             added = _spread(taps, sources, entered, rounds) + _first_row(pool, len(rounds))
             columns, added = busy_columns(added)
