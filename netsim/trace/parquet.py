@@ -57,13 +57,13 @@ class Table:
             for missing in set(self._columns) - set(self._file.schema_arrow.names):
                 raise KeyError(missing)
 
-    def frames(self) -> Iterator[pd.DataFrame]:
-        """Read the table as one frame or more."""
+    def frames(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
+        """Read the table, or some of its columns, as one frame or more."""
         with self._explained():
             if not self.rows:
                 yield self._frame(self._file.schema_arrow.empty_table())
             for group in range(self._file.num_row_groups):
-                for batch in self._file.iter_batches(PIECE_ROWS, [group], self._columns):
+                for batch in self._file.iter_batches(PIECE_ROWS, [group], columns or self._columns):
                     yield self._frame(pa.Table.from_batches([batch]))
 
     def _frame(self, table: Any) -> pd.DataFrame:
@@ -71,8 +71,8 @@ class Table:
         frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, use_threads=False)
         if "reply_to" in frame and self._categories:
             frame["reply_to"] = table["reply_to"].to_pandas(types_mapper=_NULLABLE.get)
-        for column, names in self._categories.items():
-            known = frame[column].astype("category").cat.set_categories(names)
+        for column in self._categories.keys() & set(frame):
+            known = frame[column].astype("category").cat.set_categories(self._categories[column])
             if known.count() < frame[column].count():
                 raise ValueError(f"{column} has a name that the run does not list")
             frame[column] = known

@@ -91,7 +91,9 @@ class Record:
             is_sent = rows["sent"] < self.until
             yield rows if is_sent.all() else take(rows, np.flatnonzero(is_sent))
 
-    def messages(self, ordered: bool = True) -> Iterator[pd.DataFrame]:
+    def messages(
+        self, ordered: bool = True, needs: Sequence[str] | None = None
+    ) -> Iterator[pd.DataFrame]:
         users, places = pd.CategoricalDtype(self.users), self._census[1]
         pieces = self._sent()
         if ordered:

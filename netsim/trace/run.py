@@ -1,7 +1,7 @@
 """A finished simulation: the truth, and what the observer saw of it."""
 
 import platform
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import version
@@ -24,12 +24,12 @@ Frames = Iterator[pd.DataFrame]
 class Truth(Protocol):
     """A run's tables, in a simulation's record or in files. Each comes as one frame or more.
 
-    Messages come faster if they need not be `ordered`.
+    Messages come faster if they need not be `ordered`, or if the caller `needs` only some columns.
     """
 
     @property
     def users(self) -> pd.Index: ...
-    def messages(self, ordered: bool = True) -> Frames: ...
+    def messages(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames: ...
     def hops(self) -> Frames: ...
     def rates(self) -> Frames: ...
 
@@ -91,7 +91,7 @@ class Run:
     def pair_counts(self) -> pd.DataFrame:
         """How many real messages each `sender` sent to each `receiver`: the `count`."""
         users, counts = self.users, pd.Series([], index=np.empty(0, np.int64), dtype=np.int64)
-        for piece in self.truth.messages(ordered=False):
+        for piece in self.truth.messages(ordered=False, needs=["sender", "receiver", "kind"]):
             sender, receiver = (piece[side].cat.codes.to_numpy() for side in ("sender", "receiver"))
             pairs = (sender * np.int64(len(users)) + receiver)[piece["kind"] == "real"]
             found, times = np.unique(pairs, return_counts=True)
@@ -159,7 +159,7 @@ class _WholeTruth:
     _hops: pd.DataFrame
     _rates: pd.DataFrame
 
-    def messages(self, ordered: bool = True) -> Frames:
+    def messages(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames:
         yield self._messages
 
     def hops(self) -> Frames:
@@ -180,8 +180,8 @@ class _SavedTruth:
         ).frames
         self.rates = parquet.Table(folder / "rates.parquet").frames
 
-    def messages(self, ordered: bool = True) -> Frames:
-        return self._messages.frames()
+    def messages(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames:
+        return self._messages.frames(needs)
 
 
 def load_run(folder: PathLike) -> Run:
