@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from relationship_runs import rounds, simulate
 
@@ -17,6 +18,7 @@ from netsim.solvers.bayes.messages import messages_of
 from netsim.solvers.bayes.network import network_of
 from netsim.solvers.bayes.prior import Weights
 from netsim.solvers.bayes.state import first_state
+from netsim.trace.sightings import Sightings
 from netsim.trace.system import Cover, Rounds
 
 PRIOR = 0.4  # of a Dirichlet profile, for each receiver
@@ -26,7 +28,7 @@ def start(messages):
     return first_state(messages, np.zeros(messages.shape, np.int8), np.random.default_rng(0))
 
 
-def exact_counts(observed, law, real, noise):
+def exact_counts(observed, law, real, noise, again):
     """Give each pair's mean count. A send is `real` so often, and `noise` dummies come a round."""
     sends = [(int(time), user) for time, user in observed.sends.values]
     deliveries = [(int(time) - 1, user) for time, user in observed.deliveries.values]
@@ -37,11 +39,14 @@ def exact_counts(observed, law, real, noise):
         if len(set(taken)) < len(taken):
             continue
         weight, counts, sent = noise ** sources.count(None), Counter(), Counter()
+        reached = set()
         for source, (left, receiver) in zip(sources, deliveries, strict=True):
             if source is not None:
                 entered, sender = sends[source]
                 weight *= real * law(left - entered) * (counts[sender, receiver] + PRIOR)
                 weight /= sent[sender] + PRIOR * receivers
+                weight *= again if (entered, sender, receiver) in reached else 1
+                reached.add((entered, sender, receiver))
                 counts[sender, receiver] += 1
                 sent[sender] += 1
         for source in set(range(len(sends))) - set(taken):
@@ -56,21 +61,26 @@ def exact_counts(observed, law, real, noise):
 @pytest.mark.parametrize(
     ("alpha", "real", "noise"), [(1, 1, 0), (0.5, 1, 0), (1, 0.6, 0.3), (0.5, 0.6, 0.3)]
 )
-def test_the_chain_draws_from_the_exact_posterior(alpha, real, noise):
+@pytest.mark.parametrize("again", [1.0, 0.1])
+def test_the_chain_draws_from_the_exact_posterior(alpha, real, noise, again):
     cover = Cover(real_share=dict.fromkeys("abc", real), mix_dummies=dict.fromkeys("xyz", noise))
     law = Rounds(period=1, shares=(alpha,), tail=1 - alpha)
     observed = rounds("ab>xy", "ac>xz", "b>y") if alpha == 1 else rounds("ab>x", "ac>xy", "b>z")
+    if again != 1:
+        observed = rounds("aab>xxy", "c>z", "b>y") if alpha == 1 else rounds("aab>xx", "c>y", "b>z")
     observed = replace(observed, system=netsim.System(delay=law, cover=[cover]))
     messages, none = messages_of(observed), np.zeros(3)
     no_habits = none, none, 0.0, np.zeros((3, 3), np.float32), none, none, none
-    weights = Weights(1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, *no_habits, rest=none + 3 * PRIOR)
+    weights = Weights(1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, *no_habits, none + 3 * PRIOR, 0.0, again)
     state = start(messages)
     odds, samples = messages.odds(messages.real, messages.noise), np.zeros((1, 10), np.int32)
     seeds, counts = np.random.default_rng(0).integers(2**64, size=6000, dtype=np.uint64), 0
     for seed in seeds:
         sweep(messages.candidates, odds, weights, state, seed, samples)
         counts += state.cells[:3, :3, 0]
-    exact = exact_counts(observed, lambda k: alpha * (1 - alpha) ** k if k >= 0 else 0, real, noise)
+    exact = exact_counts(
+        observed, lambda k: alpha * (1 - alpha) ** k if k >= 0 else 0, real, noise, again
+    )
     np.testing.assert_allclose(counts / len(seeds), exact, atol=0.04)
 
 
@@ -83,6 +93,27 @@ def test_a_late_view_knows_how_many_messages_were_inside(mix):
     inside = ((run.messages["sent"] < 200.5) & (run.messages["delivered"] >= 200.5)).sum()
     found = messages_of(run.observed.between(200.5, 1000)).inside_at_start
     assert found == pytest.approx(inside, abs=2)
+
+
+def test_a_burst_is_one_sender_at_one_instant():
+    sends = Sightings.of([0.1, 0.1, 0.1, 0.2, *[1.5] * 33], [*"baaa", *"a" * 33])
+    observed = replace(rounds("baaa>wxyz", f"{'a' * 33}>{'x' * 33}"), sent=sends)
+    expected = [[0, 2], [0, 2], [2, 3], [3, 4], *[[4, 36]] * 32, [36, 37]]
+    assert messages_of(observed).candidates.burst.tolist() == expected
+
+
+@pytest.mark.parametrize(("replace_drawn", "low", "high"), [(False, 0, 0.15), (True, 0.6, 1.6)])
+def test_whether_a_burst_repeats_a_receiver_is_learnt(replace_drawn, low, high):
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"u{sender}", f"u{(sender + step) % 12}", time)
+        for time, sender in enumerate(rng.integers(12, size=600))
+        for step in rng.choice([1, 2, 3, 4], 2, replace=replace_drawn)
+    ]
+    log = pd.DataFrame(rows, columns=["sender", "receiver", "time"])
+    run = simulate(netsim.ThresholdMix(threshold=6), None, netsim.Replay(log))
+    estimate = netsim.attack(run.observed, "bayes", sweeps=60)
+    assert low < estimate.diagnostics["habits"]["again"] < high
 
 
 def test_shared_contacts_are_the_resource_allocation_index():

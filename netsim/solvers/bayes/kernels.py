@@ -33,17 +33,18 @@ def sweep(
     state: State,
     seed: np.uint64,
     samples: Ints,
-) -> None:
+) -> float:
     """Offer each delivery in turn up to `TRIES` other sends, by the Metropolis rule.
 
     A move swaps the sends of two deliveries; -1 may stand for any of the four. Evenly spaced
-    deliveries are described in `samples`, as `prior.learn` reads them.
+    deliveries are described in `samples`, as `prior.learn` reads them. The result is their estimate
+    of `again`: Mantel and Haenszel's odds ratio of doubling, as seen and as the habits expect.
     """
-    sender, sent_tick, receiver, delivered_tick, first, near, last, delay, _, as_sender = candidates
-    as_receiver = candidates.as_receiver
+    sender, sent_tick, receiver, delivered_tick, first, near, last, delay = candidates[:8]
+    as_receiver, as_sender, burst = candidates[8:]
     real, loop, signal, noisy = odds
     each, old, mutual, anyone, oneself, reach, appeal, circle, shared = weights[:9]
-    repeat, reply, season, rest = weights[9:]
+    repeat, reply, season, rest, returned, again = weights[9:]
     source, target, cells, sent, recent_out, recent_in, in_season = state
     deliveries = len(receiver)
 
@@ -63,20 +64,41 @@ def sweep(
                 cells[as_sender[j], as_receiver[i], SEASON] += seasonal
                 in_season[as_sender[j]] += seasonal
 
-    def weight(s: int, d: int, own: int, whole: bool) -> float:
-        """Weigh the match of s and d by all other messages; `own` of this pair's are on the move.
-
-        Unless `whole`, factors of s alone and of d alone are left out, since they would cancel.
-        """
-        i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
+    def habits(i: Any, j: Any, own: int) -> float:
+        """Sum the habits that take i to j; `own` of this pair's messages are on the move."""
         count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
         # Products stand in for branches, which the processor could not predict.
         stranger = anyone + reach[i] * appeal[j] + circle * shared[i, j]
         new = (back > 0) * mutual + (back == 0) * stranger
         liking = (count > 0) * (each * (count - 1) + old) + (count == 0) * new
+        liking += returned * max(back, 0)
         liking += repeat[i] * max(cells[i, j, RECENT] - own, 0)
         liking += reply[i] * cells[i, j, RECENT_BACK]
-        liking += season[i] * max(cells[i, j, SEASON] - own, 0)
+        return float(liking + season[i] * max(cells[i, j, SEASON] - own, 0))
+
+    def all_habits(i: Any, own: int) -> float:
+        """Sum the habits of i over all receivers."""
+        lately = repeat[i] * max(recent_out[i] - own, 0) + reply[i] * recent_in[i]
+        lately += season[i] * max(in_season[i] - own, 0)
+        return float(each * max(sent[i] - own, 0) + rest[i] + lately)
+
+    def doubles(s: int, d: int) -> int:
+        """Give 1 if another send of the burst of s reaches the receiver of d, and else 0."""
+        found = False
+        if min(s, d) >= 0:
+            for mate in range(_index(burst[_index(s), 0]), _index(burst[_index(s), 1])):
+                to = target[mate]
+                found |= (mate != s) & (to >= 0) & (receiver[to] == receiver[_index(d)])
+        return int(found)
+
+    def weight(s: int, d: int, own: int, whole: bool) -> float:
+        """Weigh the match of s and d by all other messages.
+
+        Unless `whole`, factors of s alone and of d alone are left out, since they would cancel.
+        """
+        i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
+        count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
+        liking = habits(i, j, own)
         looping = False
         if (count | back) < 0:
             looping = back < 0 and loop[s] > 0
@@ -85,14 +107,13 @@ def sweep(
             matched = target[s] >= 0
             if loop[s] > 0:
                 matched = matched and as_sender[receiver[target[s]]] != sender[s]
-            lately = repeat[i] * max(recent_out[i] - matched, 0) + reply[i] * recent_in[i]
-            lately += season[i] * max(in_season[i] - matched, 0)
-            scale = (each * max(sent[i] - matched, 0) + rest[i] + lately) / real[s]
+            scale = all_habits(i, matched) / real[s]
             liking = loop[s] * scale if looping else liking
             liking = liking * signal[d] / scale if whole else liking
         lag = delivered_tick[_index(d)] - sent_tick[_index(s)]
         return float(liking * delay[_index(min(lag, len(delay) - 1))])
 
+    doubled = spared = 1.0  # without bursts the ratio stays at 1
     stride = -(-deliveries // len(samples))
     for d in range(-LONG_WINDOW, deliveries + LONG_WINDOW + 1):
         for k in range(4):  # one message enters each window, and one leaves it
@@ -129,7 +150,8 @@ def sweep(
                 continue
 
             same_sender = s >= 0 and t >= 0 and sender[s] == sender[t]
-            own = same_sender or (e >= 0 and receiver[d] == receiver[e])
+            same_receiver = e >= 0 and receiver[d] == receiver[e]
+            own = same_sender or same_receiver
             whole = min(s, t, e) < 0
             if own and not whole and sent_tick[s] == sent_tick[t] and last[d] == last[e]:
                 continue  # nothing would change but labels
@@ -139,7 +161,14 @@ def sweep(
                 if not whole or min(send, delivery) >= 0:
                     factor = weight(send, delivery, own or k < 2, whole)
                     before, after = (before * factor, after) if k < 2 else (before, after * factor)
-            if after > chance * before:
+            if after <= chance * before:
+                continue
+            # Bursts are slow to look through, so they are a second hurdle: delayed acceptance.
+            more = 0
+            same_burst = same_sender and burst[s, 0] == burst[t, 0]
+            if not same_receiver and not same_burst:
+                more = doubles(t, d) + doubles(s, e) - doubles(s, d) - doubles(t, e)
+            if not more or min(after, before) * min(again**more, 1) > chance * before:
                 for k in range(4):
                     send, delivery = t if 0 < k < 3 else s, e if k & 1 else d
                     change = -1 if k < 2 else 1
@@ -158,3 +187,15 @@ def sweep(
             sample[2], sample[3], sample[4] = recent_out[i], recent_in[i], in_season[i]
             for field in range(FIELDS):
                 sample[5 + field] = cells[i, j, field]
+            if s >= 0:
+                taken = 0.0
+                for mate in range(burst[s, 0], burst[s, 1]):
+                    if mate != s and target[mate] >= 0:
+                        other = receiver[target[mate]]
+                        taken += habits(i, other, other == j)
+                expected = min(taken / all_habits(i, 1), 1)
+                if doubles(s, d):
+                    doubled += 1 - expected
+                else:
+                    spared += expected
+    return doubled / spared

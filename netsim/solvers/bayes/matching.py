@@ -32,20 +32,21 @@ class Chain:
         self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 5 + FIELDS), -1, np.int32)
         self._sweeps = 0
         self.network = network_of(messages, self._state)
-        self.strengths = np.array(FIRST_STRENGTHS)
+        self.strengths, self.again = np.array(FIRST_STRENGTHS), 1.0
 
     def advance(self) -> Network:
         """Visit every delivery once, then refit the prior."""
         messages = self._messages
         odds = self._cover_odds() if messages.learns_cover else self._odds
-        weights = weights_of(self.strengths, self.network)
+        weights = weights_of(self.strengths, self.again, self.network)
         seed = self._rng.integers(2**64, dtype=np.uint64)
-        sweep(messages.candidates, odds, weights, self._state, seed, self._samples)
+        again = sweep(messages.candidates, odds, weights, self._state, seed, self._samples)
         shared = self.network.shared if self._sweeps % RECOUNT else None
         self.network = network_of(messages, self._state, shared)
         self._sweeps += 1
         if self._sweeps > FIXED_SWEEPS:
             self.strengths = learn(self.strengths, self.network, self._samples)
+            self.again = again
         return self.network
 
     def _cover_odds(self) -> Odds:
@@ -93,6 +94,7 @@ def matching_posterior(
                 break
             done, sweeps = sweeps, 2 * sweeps
     strengths = np.mean([chain.strengths for chain in running], axis=0)
+    again = float(np.mean([chain.again for chain in running]))
     mutuality = float(np.mean([chain.network.mutual_share for chain in running]))
     del running  # their tables are the largest thing held
     draws = [draw for chain in by_chain for draw in chain]
@@ -103,6 +105,6 @@ def matching_posterior(
         "sweeps": sweeps,
         "density": float(posterior.related.mean()),
         "mutuality": mutuality,
-        "habits": dict(zip(HABITS, strengths.tolist(), strict=True)),
+        "habits": dict(zip(HABITS, strengths.tolist(), strict=True), again=again),
     }
     return replace(posterior, diagnostics=diagnostics)

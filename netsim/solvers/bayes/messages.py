@@ -16,6 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from netsim.arrays import Floats, Ints
+from netsim.solvers.bayes.bursts import bursts_of
 from netsim.solvers.clocks import clock_of, conserves_messages
 from netsim.solvers.cover import CoverTable
 from netsim.solvers.rounds import Counts, count_rounds
@@ -33,7 +34,8 @@ class Candidates(NamedTuple):
     """Who sent and received, and when. Delivery d comes from a send in [first[d], last[d]).
 
     It usually comes from `near[d]` or later. `delay` is indexed by the difference of two ticks.
-    `as_receiver` and `as_sender` give a user's place on the other side, or -1.
+    `as_receiver` and `as_sender` give a user's place on the other side, or -1. `burst[s]` is the
+    range of sends that share the sender and the instant of s.
     """
 
     sender: Ints
@@ -46,6 +48,7 @@ class Candidates(NamedTuple):
     delay: Floats
     as_receiver: Ints
     as_sender: Ints
+    burst: Ints
 
 
 class Odds(NamedTuple):
@@ -154,6 +157,7 @@ def messages_of(observed: Observed) -> Messages:
         np.append(delay, 0),
         receivers.get_indexer(senders),
         senders.get_indexer(receivers),
+        bursts_of(observed.sent, clock),
     )
 
     begins, cover = clock.begins(counts.rounds), CoverTable.of(observed)

@@ -50,6 +50,8 @@ def network_of(messages: Messages, state: State, shared: Floats | None = None) -
     unknown = (1 - by_sender(rows, known_by[columns])).clip(0)
     circle = (shared.sum(axis=1) - by_sender(rows, shared[rows, columns])).clip(0)
     totals = [sent - contacts, contacts, unanswered, strangers, unknown, unknown * contacts, circle]
+    writes_back = (given.as_sender[j] >= 0) & (given.as_receiver[i] >= 0) & (back >= 0)
+    totals.append(by_sender(given.as_sender[j[writes_back]], count[writes_back]))
     mutual_share = float((back > 0).sum() / max(len(keys), 1))
     return Network(
         keys, count.astype(np.int32), sent, known_by, shared, np.column_stack(totals), mutual_share

@@ -9,10 +9,11 @@ relationships:
     popular   v, if neither writes                   outgoing K v, if neither writes
     circle    shared contacts, if neither writes     season   N times either's in a longer window
     repeat    N times recent messages from i to j    reply    N times recent messages from j to i
+    returned  all messages from j to i
 
 `each` and `old` alone make a Dirichlet or Pitman-Yor profile. The strengths are those that best
 predict each message from the others, in the sampler's current guess: stochastic EM on the
-pseudo-likelihood.
+pseudo-likelihood. The sum is multiplied by `again` if j already has a message of the same burst.
 """
 
 from typing import NamedTuple
@@ -25,11 +26,11 @@ from netsim.solvers.bayes.network import Network
 HABITS = (
     *("each", "old"),
     *("mutual", "anyone", "popular", "outgoing", "circle"),
-    *("repeat", "reply", "season"),
+    *("returned", "repeat", "reply", "season"),
 )
-EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, CIRCLE, REPEAT, *_ = range(len(HABITS))
+EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, CIRCLE, RETURNED, REPEAT, *_ = range(len(HABITS))
 NEW = slice(MUTUAL, CIRCLE + 1)
-FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.5, 0.1, 0.05, 0.003, 0.01, 0.001)
+FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.5, 0.1, 0.05, 0.05, 0.003, 0.01, 0.001)
 
 # Fitted freely, the prior of well-seen traffic would forbid pairs of one or two messages, and the
 # sampler could no longer add or drop a pair. So counts are taken to be at least as spread as a
@@ -56,11 +57,14 @@ class Weights(NamedTuple):
     reply: Floats
     season: Floats
     rest: Floats
+    returned: float
+    again: float
 
 
-def weights_of(strengths: Floats, network: Network) -> Weights:
+def weights_of(strengths: Floats, again: float, network: Network) -> Weights:
     """Combine the strengths with what a guess says of each user."""
-    each, old, mutual, anyone, popular, outgoing, circle, repeat, reply, season = strengths
+    each, old, mutual, anyone, popular, outgoing, circle, returned = strengths[:REPEAT]
+    repeat, reply, season = strengths[REPEAT:]
     contacts = network.totals[:, OLD]
     return Weights(
         *(each, old, mutual, anyone / len(network.known_by), ONESELF),
@@ -72,6 +76,8 @@ def weights_of(strengths: Floats, network: Network) -> Weights:
         repeat=repeat * (network.sent + 1),
         reply=reply * (network.sent + 1),
         rest=(network.totals * strengths[:REPEAT]).sum(axis=1) - each * network.sent + ONESELF,
+        returned=returned,
+        again=again,
     )
 
 
@@ -89,6 +95,7 @@ def learn(strengths: Floats, network: Network, samples: Ints) -> Floats:
             *((others - 1).clip(0), others > 0, (others == 0) & (back > 0)),
             *(stranger / len(network.known_by), appeal, appeal * contacts),
             stranger * network.shared[i, j],
+            back.clip(0),
             *(sent * (recent - 1), sent * recent_back, sent * (season - 1)),
         ]
     )

@@ -1,0 +1,20 @@
+"""Messages that one sender sends at one instant, which in mail seldom share a receiver."""
+
+import numpy as np
+
+from netsim.arrays import Ints
+from netsim.solvers.clocks import Clock
+from netsim.trace.sightings import Sightings
+
+LONGEST = 32  # a move looks through the whole burst, so longer ones are cut into pieces
+
+
+def bursts_of(sent: Sightings, clock: Clock) -> Ints:
+    """Give the start and stop of each send's burst. Sends are listed by round, then by sender."""
+    times, sender = sent.arrays()
+    rounds = clock.of_sends(times, 0)
+    order = np.lexsort((sender, rounds))[slice(*np.searchsorted(rounds, [clock.first, clock.stop]))]
+    opens = (np.diff(times[order], prepend=np.nan) != 0) | (np.diff(sender[order], prepend=-1) != 0)
+    place = np.arange(len(order))
+    start = place - (place - np.maximum.accumulate(place * opens)) % LONGEST
+    return np.column_stack([start, np.searchsorted(start, start, "right")]).astype(np.int32)
