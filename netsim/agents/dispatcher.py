@@ -18,7 +18,6 @@ from netsim.errors import SimulationError
 from netsim.network.alarm import CATCH_UP, INSTANT_END, OLD_MAIL, Alarm, Steps, event_at, start
 from netsim.network.lookahead import earliest_arrivals
 
-WINDOWS_AHEAD = 4  # how much traffic all users together draw before its time
 _UNKNOWN: Stamp = (0.0, 0)  # the first to wait for mail will have the network catch up
 MAX_REACTIONS = 10_000
 MAX_AT_ONE_INSTANT = 1_000_000
@@ -43,7 +42,7 @@ class Dispatcher:
         self._waiting: set[Inbox] = set()
         self._is_current = False
         self._settled: Stamp = NEVER  # every delivery before this is already in the mail
-        self._waves = self._handed_over = self._backlog = 0
+        self._waves = self._handed_over = 0
         self._alarm = Alarm(env)
         start(env, self._live())
 
@@ -136,17 +135,14 @@ class Dispatcher:
     def _catch_up(self) -> Steps:
         """Send the outbox into the network, and run every station as far as is safe."""
         env, wiring = self._env, self._wiring
-        self._backlog += self.outbox.count
         if self.outbox.count:
             wiring.entrance.accept(self.outbox.empty())
             yield event_at(env, env.now, CATCH_UP)
         self.outbox.earliest, self._settled = math.inf, _UNKNOWN if wiring.ordered else NEVER
         is_due = self._waiting or env.now >= self.horizon
-        can_wait = self._backlog < WINDOWS_AHEAD * self.window or env.peek() == env.now
-        if wiring.ordered and can_wait and not is_due:
-            # Blocks overlap in time, so stations that sort them would sort each many times over.
+        if wiring.ordered and env.peek() == env.now and not is_due:
+            # More users are about to hand in blocks, and stations had better sort them all at once.
             return
-        self._backlog = 0
         while wiring.ordered:
             outputs = [(station, station.next_output()) for station in wiring.ordered]
             if self._waiting:

@@ -4,7 +4,7 @@ import numpy as np
 
 from netsim.agents.names import PerUser
 from netsim.arrays import Bools, Ints
-from netsim.network.batch import EMPTY, Batch, join
+from netsim.network.batch import EMPTY, Batch
 from netsim.network.stations import OrderedStation, Services
 from netsim.ordering import sort_in_place
 from netsim.trace.codes import DROP, REAL
@@ -28,20 +28,28 @@ class Pacer(OrderedStation):
         return [self._queued, *super().held()]
 
     def handle(self, batch: Batch) -> None:
+        if not len(batch):
+            return
         queued = len(self._queued)
         senders = np.concatenate([self._queued["sender"], batch["sender"]], dtype=np.int64)
         rows = sort_in_place(senders)
         is_real = np.append(np.ones(queued, bool), batch["kind"] == REAL).take(rows)
         is_empty, is_sent = _serve(senders, is_real)
 
-        slots = rows[~is_real & ~is_empty] - queued
-        slot_times, slot_steps = batch["time"][slots], batch["step"][slots]
-        dummies = batch.take(rows[is_empty] - queued)
-        batch = join([self._queued, batch]) if queued else batch
-        sent, self._queued = batch.take(rows[is_sent]), batch.take(rows[is_real & ~is_sent])
-        sent["waited"] = slot_times - sent["time"]
-        sent["time"] = sent["sent"] = slot_times
-        sent["step"] = slot_steps
+        rows -= queued  # so those that were queued count back from the end of the queue
+
+        def pick(chosen: Bools) -> Batch:
+            places = rows.compress(chosen)
+            picked = batch.take(places, mode="clip")
+            picked[places < 0] = self._queued[places[places < 0]]
+            return picked
+
+        sent, dummies, self._queued = pick(is_sent), pick(is_empty), pick(is_real & ~is_sent)
+        slots = rows.compress(~is_real & ~is_empty)
+        times = batch["time"][slots]
+        sent["waited"] = times - sent["time"]
+        sent["time"] = sent["sent"] = times
+        sent["step"] = batch["step"][slots]
         for leaving in (sent, dummies):
             leaving["step"] += 1
             self.pass_on(leaving)

@@ -10,7 +10,7 @@ import numpy as np
 import simpy
 from numpy.typing import ArrayLike
 
-from netsim.agents.dispatcher import WINDOWS_AHEAD, Dispatcher
+from netsim.agents.dispatcher import Dispatcher
 from netsim.agents.inbox import Inbox, Message, Receive
 from netsim.agents.mail import Mail
 from netsim.agents.names import Names
@@ -24,6 +24,7 @@ from netsim.trace.codes import REAL
 from netsim.trace.logbook import Logbook
 
 MAX_MESSAGES = 1_000_000_000
+_WINDOWS_AHEAD = 4  # how much traffic all users together draw before its time
 _SMALLEST_BLOCK = 24
 _UNSENT_LIMIT = 20_000_000
 
@@ -191,7 +192,7 @@ class User:
         :meta private:
         """
         window = self._dispatcher.window
-        most = min(window, max(_SMALLEST_BLOCK, WINDOWS_AHEAD * window // len(self._world.users)))
+        most = min(window, max(_SMALLEST_BLOCK, _WINDOWS_AHEAD * window // len(self._world.users)))
         if rate is None:
             return most
         expected = rate * max(0.0, self.horizon - self.env.now)

@@ -47,8 +47,9 @@ class Timeline:
             while self._runs and len(self._runs[-1]) <= max(2 * size, 32):
                 size += len(self._runs[-1])
                 parts.append(self._runs.pop())
-            self._runs.append(ordered(join(parts), self._shuffle))
-            self._unsorted = []
+            batch = join(parts)
+            parts.clear()  # before sorting makes a third copy
+            self._runs.append(ordered(batch, self._shuffle))
         return self._runs
 
     def _merged(self, runs: list[Batch]) -> Batch:

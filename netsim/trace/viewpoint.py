@@ -101,7 +101,9 @@ class Observer(Settings):
                 is_seen &= happened & (time >= start) & (time < end)
                 if watched is not None:
                     is_seen &= watched[rows[side]]
-                draft = {"time": time[is_seen], "user": rows[side][is_seen]}
+                draft = {"time": time, "user": rows[side]}
+                if not is_seen.all():
+                    draft = {key: column[is_seen] for key, column in draft.items()}
                 seen[side][draft["user"].astype(np.intp)] = 1
                 chunks[side].append(Chunk(draft["time"].min(initial=np.inf), drafts.keep(draft)))
         sends, deliveries = (_sorted(chunks[side], record, seen[side], store) for side in chunks)
