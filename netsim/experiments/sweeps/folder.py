@@ -91,7 +91,9 @@ class Journal:
 def _connect(folder: Path | None, mode: str) -> Iterator[sqlite3.Connection]:
     address = f"{(folder / JOURNAL).absolute().as_uri()}?mode={mode}" if folder else ":memory:"
     try:
-        with closing(sqlite3.connect(address, timeout=0.5, isolation_level=None, uri=True)) as database:
+        with closing(
+            sqlite3.connect(address, timeout=0.5, isolation_level=None, uri=True)
+        ) as database:
             yield database
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname.startswith("SQLITE_BUSY"):
