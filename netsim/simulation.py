@@ -158,11 +158,13 @@ class Simulation:
     def _start_dummies(self) -> None:
         if self._first_users is None:
             self._first_users = self.users
-            for name in set(self._observer.users or ()) - set(self._first_users):
-                if len(self._declared()) == len(self.behaviours):  # no script can name it
-                    raise InputError(f"observer.users: {unknown('user', name, self._first_users)}")
+            strangers = set(self._observer.users or ()) - set(self._first_users)
+            if strangers and len(self._declared()) == len(self.behaviours):  # no script names them
+                problem = unknown("user", min(strangers), self._first_users)
+                raise InputError(f"observer.users: {problem}")
             dispatcher = self._engine.dispatcher
-            for name, label, behaviour in dummy_behaviours(self._dummies, self.users, dispatcher):
+            sources = dummy_behaviours(self._dummies, self._first_users, dispatcher)
+            for name, label, behaviour in sources:
                 self._engine.add(name, behaviour, label)
 
     def _check_size(self, until: float) -> None:

@@ -4,23 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from netsim.agents.cover import Dummies
 from netsim.errors import InputError
 from netsim.experiments.scenario.overrides import overridden
-from netsim.experiments.scenario.system import read_mix, read_network
+from netsim.experiments.scenario.system import SystemTables
 from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
-from netsim.settings import Settings, read_toml
+from netsim.settings import read_toml
 from netsim.solvers.dummies import read_plan
-from netsim.trace.viewpoint import Observer
 
 
-class _Outline(Settings):
-    mix: Any = None
-    network: Any = Field(default_factory=dict)
-    observer: Any = Field(default_factory=dict)
-    dummies: Any = ()
+class _Outline(SystemTables):
     watched: Any = 1.0
 
 
@@ -30,12 +23,7 @@ def read_public_part(path: Path | None, overrides: Mapping[str, Any]) -> dict[st
     content = {k: v for k, v in content.items() if k not in ("traffic", "seed", "duration")}
     try:
         outline = _Outline(**overridden(content, overrides))
-        with under("mix"):
-            mix = None if outline.mix is None else read_mix(outline.mix)
-        with under("network"):
-            network = read_network(outline.network, files)
-        with under("observer"):
-            observer = Observer(**as_table(outline.observer))
+        mix, network, observer = outline.read(files)
         with under("dummies"):
             dummies = [_dummies(table, files) for table in as_tables(outline.dummies)]
     except InputError as error:

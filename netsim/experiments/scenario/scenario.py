@@ -11,25 +11,20 @@ from netsim.agents.cover import Dummies
 from netsim.errors import InputError
 from netsim.experiments.scenario.dummies import DummySchedule
 from netsim.experiments.scenario.overrides import overridden
-from netsim.experiments.scenario.system import read_mix, read_network
-from netsim.experiments.scenario.tables import Files, as_table, as_tables, under
+from netsim.experiments.scenario.system import SystemTables
+from netsim.experiments.scenario.tables import Files, as_tables, under
 from netsim.experiments.scenario.traffic import Group, Role, read_traffic
 from netsim.files import PathLike
-from netsim.settings import PositiveSeconds, Settings, read_toml
+from netsim.settings import PositiveSeconds, read_toml
 from netsim.simulation import Simulation
 from netsim.streams import Streams
 from netsim.trace.run import Run
-from netsim.trace.viewpoint import Observer
 
 
-class _Outline(Settings):
+class _Outline(SystemTables):
     seed: Annotated[int, Field(ge=0)] | None = None
     duration: PositiveSeconds | None = None
     traffic: Any = ()
-    mix: Any = None
-    network: Any = Field(default_factory=dict)
-    observer: Any = Field(default_factory=dict)
-    dummies: Any = ()
 
 
 class Scenario:
@@ -52,13 +47,9 @@ class Scenario:
         self.files = Files(Path(folder))
         self._content = content
         self._traffic = self._read_traffic(as_tables(outline.traffic))
-        with under("mix"):
-            self.mix = None if outline.mix is None else read_mix(outline.mix)
+        self.mix, self.network, self.observer = outline.read(self.files)
         with under("network"):
-            self.network = read_network(outline.network, self.files)
             mixes = self.network.layout(self.mix).mixes
-        with under("observer"):
-            self.observer = Observer(**as_table(outline.observer))
         with under("dummies"):
             self._dummies = DummySchedule(outline.dummies, self.files)
         if None in mixes.values():

@@ -1,8 +1,8 @@
-"""A scenario's [mix] and [network] tables."""
+"""A scenario's [mix], [network] and [observer] tables."""
 
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 import netsim.agents.mixes  # noqa: F401  # registers the built-in kinds
 from netsim.agents.mix_rules import Mix
@@ -11,6 +11,25 @@ from netsim.experiments.scenario.graphs import read_graph
 from netsim.experiments.scenario.tables import Files, Table, as_table, as_tables, take_kind, under
 from netsim.network.topology import NETWORKS, Edge, GraphNetwork, Network
 from netsim.plugins import MIX_KINDS
+from netsim.settings import Settings
+from netsim.trace.viewpoint import Observer
+
+
+class SystemTables(Settings):
+    """The tables that describe a system, apart from who uses it, as they were written."""
+
+    mix: Any = None
+    network: Any = Field(default_factory=dict)
+    observer: Any = Field(default_factory=dict)
+    dummies: Any = ()
+
+    def read(self, files: Files) -> tuple[Mix | None, Network, Observer]:
+        with under("mix"):
+            mix = None if self.mix is None else read_mix(self.mix)
+        with under("network"):
+            network = read_network(self.network, files)
+        with under("observer"):
+            return mix, network, Observer(**as_table(self.observer))
 
 
 def read_mix(given: Any) -> Mix:
