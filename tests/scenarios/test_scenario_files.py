@@ -9,6 +9,7 @@ import networkx as nx
 import pytest
 
 import netsim
+from netsim.plugins import MIX_KINDS
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 SIMULATIONS = [
@@ -201,3 +202,10 @@ def test_a_plugin_may_import_its_neighbours_and_postpone_its_hints(pool):
     table = {"kind": "once", "who": ["ann"], "at": "3"}
     messages = netsim.load_scenario(pool, {"traffic": table}).run().messages
     assert messages[["receiver", "sent"]].to_numpy().tolist() == [["zed", 3]]
+
+
+def test_setting_a_kind_ignores_letter_case_and_explains_one_that_is_no_mix(pool, monkeypatch):
+    assert netsim.load_scenario(pool, {"mix.kind": "Timed"}).mix == netsim.TimedMix(period=1)
+    monkeypatch.setitem(MIX_KINDS, "plain", print)
+    with pytest.raises(netsim.InputError, match="subclass of DelayMix"):
+        netsim.load_scenario(pool, {"mix.kind": "plain"})

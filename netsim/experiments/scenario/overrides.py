@@ -21,9 +21,10 @@ def overridden(content: Mapping[str, Any], overrides: Mapping[str, Any]) -> Tabl
     changed = deepcopy(dict(content))
     for name, kinds in _KINDS.items():
         # The keys that only the file's own kind has would stand in the way of another.
-        new = kinds.get(str(overrides.get(f"{name}.kind")))
-        if new and isinstance(table := changed.get(name), dict):
-            fields = {key for key, field in new.model_fields.items() if field.repr}
+        new = kinds.get(str(overrides.get(f"{name}.kind")).lower())
+        known = getattr(new, "model_fields", None)
+        if known is not None and isinstance(table := changed.get(name), dict):
+            fields = {key for key, field in known.items() if field.repr}
             changed[name] = {key: value for key, value in table.items() if key in fields}
     for key in sorted(overrides, key=lambda key: key.count(".")):
         try:
