@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from netsim.agents.behaviour import Behaviour, Script, UserGroup
+from netsim.agents.behaviour import Behaviour, Script, UserGroup, declared
 from netsim.agents.clients.settings import Clients
 from netsim.agents.cover import Dummies, dummy_behaviours
 from netsim.agents.draining import drain
@@ -17,9 +17,9 @@ from netsim.agents.runtime import WINDOW, Engine, Program
 from netsim.agents.user import MAX_MESSAGES
 from netsim.base.clock import just_after
 from netsim.base.files import PathLike
+from netsim.base.memory import rare_collections
 from netsim.base.settings import seconds
 from netsim.base.streams import Streams
-from netsim.engine.memory import rare_collections
 from netsim.errors import InputError, require_known
 from netsim.mixes.rules import Mix
 from netsim.network.topology import Network
@@ -101,6 +101,14 @@ class Simulation:
         """Every behaviour so far, with its user's name."""
         return [(user.name, behaviour) for user, behaviour in self._engine.behaviours]
 
+    @property
+    def knows_all_users(self) -> bool:
+        """Whether `users` is complete, since no script can name another during the run.
+
+        :meta private:
+        """
+        return not any(getattr(each, "names_users", True) for _, each in self._engine.behaviours)
+
     def add_user(self, name: str, *behaviours: Script) -> None:
         """Add a user, or give more behaviours to one that exists."""
         self._engine.names.numbers([name])
@@ -169,7 +177,7 @@ class Simulation:
         self._network.check_users(self._engine.names)
         self._engine.advance(end, progress)
         if until is None:
-            background = sum(each.total_rate for _, each in self._declared() if each.fills_pools)
+            background = sum(each.total_rate for each in self._declared() if each.fills_pools)
             drain(self._engine, end, background)
         self._network.check_users(self._engine.names)  # scripts name users as they go
         record, chosen = self._engine.record(), self._engine.scheduler.routes
@@ -194,11 +202,11 @@ class Simulation:
             logs=self._engine.world.logbook.so_far(),
         )
 
-    def _declared(self) -> list[tuple[str, Behaviour]]:
-        return [(name, each) for name, each in self.behaviours if isinstance(each, Behaviour)]
+    def _declared(self) -> Iterator[Behaviour]:
+        return (declared(script) for _, script in self._engine.behaviours)
 
     def _last_replayed(self) -> float:
-        ends = [behaviour.ends for _, behaviour in self._declared() if behaviour.ends is not None]
+        ends = [behaviour.ends for behaviour in self._declared() if behaviour.ends is not None]
         if not ends:
             raise InputError("say how long to run, with `until`; only a replay ends by itself")
         return max(ends)
@@ -207,7 +215,7 @@ class Simulation:
         if self._first_users is None:
             self._first_users = self.users
             taps, self._layout = self._layout.taps, with_copied_processes(self._layout)
-            if len(self._declared()) == len(self.behaviours):  # so no script will name others
+            if self.knows_all_users:
                 for position in self._positions:
                     require_known("user", position.users or (), self._first_users, "observer.users")
                 for name, _, tap in taps:
@@ -217,7 +225,7 @@ class Simulation:
                 self._engine.add(name, behaviour, label)
 
     def _check_size(self, until: float) -> None:
-        expected = sum(behaviour.total_rate for _, behaviour in self._declared()) * until
+        expected = sum(behaviour.total_rate for behaviour in self._declared()) * until
         if loops := self._layout.loops:
             expected += loops.rate * len(loops.mixes or self._layout.mixes) * until
         if expected > MAX_MESSAGES:
@@ -235,10 +243,10 @@ class Simulation:
 
     def _paces(self) -> dict[str, float]:
         paces: defaultdict[str, float] = defaultdict(float)
-        for name, behaviour in self._declared():
-            if behaviour.paced:
-                client = self._engine.clients.settings.get(name)
-                paces[name] += behaviour.total_rate * (client.online_share if client else 1)
+        for user, script in self._engine.behaviours:
+            if (behaviour := declared(script)).paced:
+                client = self._engine.clients.settings.get(user.name)
+                paces[user.name] += behaviour.total_rate * (client.online_share if client else 1)
         return paces
 
     def _mix_facts(self) -> dict[str, dict[str, Any]]:

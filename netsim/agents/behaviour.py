@@ -26,6 +26,7 @@ class Behaviour:
 
     reads_inbox: ClassVar[bool] = False
     paced: ClassVar[bool] = False
+    names_users: ClassVar[bool] = False  # during the run, who are not among its contacts
     contacts: Sequence[str] = ()
     rates: Floats | None = None
     total_rate = 0.0

@@ -9,6 +9,7 @@ from netsim.agents.agent import Agent, World
 from netsim.base.streams import IDS_PER_ORIGIN
 from netsim.engine.inbox import Inbox
 from netsim.engine.kernel.tables import DISCARD, LEAVE, NOBODY, ROUTE, TRANSMIT
+from netsim.engine.scheduler import MAX_UNSENT
 from netsim.errors import InputError
 from netsim.network.topology import RECEIVERS, SENDERS
 from netsim.trace.codes import INJECTED
@@ -52,6 +53,7 @@ class Node(Agent):
         super().__init__(world, name, label)
         self.inbox = self.read(Inbox(self.env))
         self._origins: set[int] = set()
+        self._injected, self._injected_at = 0, 0.0
 
     def forward(self, packet: Packet, after: float = 0) -> None:
         """Send a packet on its way, now or `after` some seconds."""
@@ -102,6 +104,10 @@ class Node(Agent):
         if not 0 < size < math.inf:
             raise InputError(f"size should be over 0, not {size}")
         time, receiver = self._time(after), NOBODY if to is None else self._world.names[to]
+        self._injected = count + self._injected * (self._injected_at == self.env.now)
+        self._injected_at = self.env.now
+        if self._injected > MAX_UNSENT:
+            raise InputError(f"over {MAX_UNSENT:,} packets injected at one instant; let time pass")
         first = self.take_ids(count)
         self._origins.add(first // IDS_PER_ORIGIN)
         for number in range(first, first + count):

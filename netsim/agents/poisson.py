@@ -139,9 +139,10 @@ class _Picker:
     ) -> None:
         self._addresses, self._habits = user.addresses(contacts), habits
         # Profile k takes up the interval from k to k + 1.
-        totals = (rates.cumsum() for rates in profiles)
-        limits = np.concatenate([t / t.item(-1) + k for k, t in enumerate(totals)])
-        self._limits = limits[:-1].copy()
+        totals = profiles[0].cumsum()
+        self._limits = totals[:-1] / totals.item(-1)
+        for k, totals in enumerate(map(np.cumsum, profiles[1:]), 1):
+            self._limits = np.concatenate([self._limits, [k], totals[:-1] / totals[-1] + k])
         self._profiles = len(profiles)
         self._copies = user.stream("recipients") if habits.recipients > 1 else None
         self._drift = user.stream("drift") if habits.change else None

@@ -1,6 +1,7 @@
 """Users who answer their mail."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Reply(Settings):
     0.3
     """
 
+    names_users: ClassVar[bool] = False
     chance: Probability = 0.5
     think: Delay = 60.0
     online: Sessions | None = None

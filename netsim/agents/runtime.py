@@ -17,6 +17,7 @@ from netsim.agents.nodes import Node, Tap
 from netsim.agents.user import User
 from netsim.agents.watchers import Watcher
 from netsim.base.files import PathLike
+from netsim.base.memory import rare_collections, reuse_freed_arrays
 from netsim.base.streams import Streams
 from netsim.engine.batch import Row
 from netsim.engine.chosen_routes import ChosenRoutes
@@ -24,7 +25,6 @@ from netsim.engine.environment import Environment
 from netsim.engine.event_loop import EventLoop
 from netsim.engine.kernel import tables
 from netsim.engine.mail import Mail
-from netsim.engine.memory import rare_collections, reuse_freed_arrays
 from netsim.engine.names import Names
 from netsim.engine.recorder import Recorder
 from netsim.engine.scheduler import Scheduler

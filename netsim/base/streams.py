@@ -41,9 +41,10 @@ class Streams:
 
     def key(self, *names: object) -> int:
         """Give the 64 random bits that belong to these names."""
-        return int.from_bytes(
-            blake2b(repr((self.seed, _plain(names))).encode(), digest_size=8).digest()
-        )
+        text = repr((self.seed, names))
+        if "np." in text:
+            text = repr((self.seed, _plain(names)))
+        return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def generator(self, *names: object) -> np.random.Generator:
         """Start the stream that belongs to these names."""
@@ -78,8 +79,6 @@ class Streams:
 
 def _plain(name: object) -> object:
     """Make NumPy's strings and numbers, which print differently, the same names as Python's."""
-    if type(name) is str:
-        return name
     if isinstance(name, tuple):
         return tuple(map(_plain, name))
     return name.item() if isinstance(name, np.generic) else name

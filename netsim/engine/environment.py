@@ -11,7 +11,10 @@ from typing import Any, NoReturn
 import simpy
 from simpy.events import NORMAL, URGENT, Condition, Event, Initialize, ProcessGenerator
 
-from netsim.errors import InputError
+from netsim.errors import InputError, SimulationError
+
+MAX_AT_ONE_INSTANT = 1_000_000
+_LONG_CHAIN, _CHECK_EVERY = 100, 20
 
 # Within an instant, lower goes first. SimPy has 0 for starts and interrupts, and 1 for the rest.
 _AT_ONCE, _SOON = -1, 0.5
@@ -35,6 +38,8 @@ class Environment(simpy.Environment):
         self.pause = math.inf
         self.failed: Event | None = None
         self._is_completing = False
+        self._next_check = self._chain = self._chain_start = 0
+        self._chain_time = -1.0
 
     def schedule(self, event: Event, priority: float = NORMAL, delay: float = 0) -> None:
         if delay:
@@ -127,7 +132,9 @@ class Environment(simpy.Environment):
                 return time
             # What is queued for this instant is older than what is present, though never urgent.
             if present and (not queue or queue[0][0] > time or present[0][0] < NORMAL):
-                event = heappop(present)[2]
+                priority, number, event = heappop(present)
+                if number >= self._next_check and priority != _SOON:
+                    self._check_time_passes()
             else:
                 self.now, _, _, event = heappop(queue)
             callbacks, event.callbacks = event.callbacks, None  # type: ignore[assignment]
@@ -137,6 +144,18 @@ class Environment(simpy.Environment):
                 self.failed = event
                 raise event._value
         return end
+
+    def _check_time_passes(self) -> None:
+        """Stop a chain of events, each made by the one before, that stays within one instant."""
+        made = next(self._eid)
+        if self.now != self._chain_time:
+            self._chain_time, self._chain, self._chain_start = self.now, 0, made
+        self._chain, self._next_check = self._chain + 1, made + _CHECK_EVERY
+        if self._chain > _LONG_CHAIN and made - self._chain_start > MAX_AT_ONE_INSTANT:
+            raise SimulationError(
+                f"at {self.now:g} s, a process keeps waking while no time passes, as with "
+                "receive(timeout=0) or timeout(0) in a loop; wait for longer than 0 s"
+            )
 
     def discard(self) -> None:
         """Let go of every process that waits for a timeout."""

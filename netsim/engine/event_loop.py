@@ -187,7 +187,9 @@ class EventLoop:
         rows = self.tables.parked[: state.parked].astype(np.intp)
         if self.calls:
             in_mix = packets["stage"][rows] == tables.DELAY_WANTED
-            self._draw_delays(rows[in_mix])
+            places = np.flatnonzero(in_mix)
+            for node, own in _groups(packets["node"][rows[places]], places):
+                self.tables.departures[own] = self.calls[node].departures(packets.take(rows[own]))
             rows = rows[~in_mix]
         if len(rows):
             cells = np.add.outer(rows * state.width, np.arange(state.width)).ravel()
@@ -197,14 +199,6 @@ class EventLoop:
                     self.tables.latencies[own] = delay_quantiles(self.wiring.laws[law], shares)
         state.unparked, state.parked, state.parked_from = state.parked, 0, math.inf
         state.parked_level = self._top_level
-
-    def _draw_delays(self, rows: Ints) -> None:
-        packets = self.tables.packets
-        for node, own in _groups(packets["node"][rows], rows):
-            batch = packets.take(own)
-            times = self.calls[node].departures(batch)
-            packets["step"][own] = batch["step"] * (times == batch["time"])
-            packets["time"][own], packets["stage"][own] = times, tables.LEAVE
 
     def _forget_sent_blocks(self) -> None:
         sources, blocks = self.tables.sources, self.tables.blocks
@@ -225,7 +219,7 @@ class EventLoop:
             self._record()
         if state.live + MARGIN >= state.capacity:
             size = state.capacity = max(4 * MARGIN, 2 * state.capacity)
-            self._grow(packets=size, events=size, parked=size, members=size)
+            self._grow(packets=size, events=size, parked=size, departures=size, members=size)
             self._grow(latencies=size * state.width, laws=size * state.width)
         if not state.free_source:
             self._double_sources()

@@ -16,7 +16,7 @@ from netsim.base.clock import tick
 from netsim.engine.batch import Batch, Row, packing
 from netsim.engine.blocks import Block
 from netsim.engine.chosen_routes import ChosenRoutes
-from netsim.engine.environment import Environment
+from netsim.engine.environment import MAX_AT_ONE_INSTANT, Environment
 from netsim.engine.event_loop import EventLoop
 from netsim.engine.kernel.tables import MAIL, NOBODY, SEND
 from netsim.engine.names import Names
@@ -24,8 +24,7 @@ from netsim.errors import InputError, SimulationError
 from netsim.trace.codes import REAL
 
 MAX_REACTIONS = 10_000
-MAX_AT_ONE_INSTANT = 1_000_000
-_UNSENT_LIMIT = 2_500_000
+MAX_UNSENT = 2_500_000
 _PROGRESS_STEP = 0.002
 _pack = packing({*Row._fields, "route"} - {"sent"}).pack
 _pack_held = packing({"time", "step", "next", "stage"}).pack
@@ -123,7 +122,7 @@ class Scheduler:
     def _note_orders(self, earliest: float, count: int) -> None:
         self._room -= count
         if self._room <= 0:
-            if len(self._singles) > _UNSENT_LIMIT:
+            if len(self._singles) > MAX_UNSENT:
                 raise InputError("millions of sends without a pause; yield a timeout between them")
             self.env.pause = -math.inf
         elif self._in_lockstep and earliest < self._first_send:

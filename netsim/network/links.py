@@ -111,6 +111,11 @@ def _quantile_function(law: Any) -> Callable[[Floats], Any]:
             return _tabulated(law)
         with suppress(UNURANError):
             return NumericalInversePolynomial(law, center=float(law.median())).ppf
+    if law is not family and type(family).ppf is stats.rv_continuous.ppf:
+        # `ppf` would check the parameters again in each call, which takes most of its time.
+        shapes, loc, scale = family._parse_args(*law.args, **law.kwds)
+        arrays = [np.atleast_1d(shape) for shape in shapes]
+        return lambda shares: family._ppf(shares, *arrays) * scale + loc
     return law.ppf  # type: ignore[no-any-return]
 
 

@@ -13,7 +13,6 @@ from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from netsim.errors import InputError
 from netsim.trace.store import PIECE_ROWS
@@ -21,6 +20,8 @@ from netsim.trace.store import PIECE_ROWS
 
 def write(path: Path, frames: Iterator[pd.DataFrame]) -> None:
     """Write one frame or more, with like columns, as one table."""
+    import pyarrow.parquet as pq  # a twentieth of a small run's time, which may save nothing
+
     tables = (pa.Table.from_pandas(frame, preserve_index=False, nthreads=1) for frame in frames)
     first = next(tables)
     repetitive = [field.name for field in first.schema if not _is_varied(field)]
@@ -62,6 +63,8 @@ class ParquetTable:
                 raise KeyError(min(missing))
 
     def _open(self, source: Path | IO[bytes]) -> None:
+        import pyarrow.parquet as pq
+
         names = list(self._categories)
         self._file = pq.ParquetFile(source, read_dictionary=names, page_checksum_verification=True)
 

@@ -1,10 +1,11 @@
-"""Queues with a size limit, and mixes that come and go."""
+"""Queues with a size limit, mixes that come and go, and processes that run away."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import netsim
+from netsim.network.links import delay_quantiles
 
 STRAIGHT_THROUGH = netsim.ThresholdMix(threshold=1)
 
@@ -55,3 +56,72 @@ def test_the_loops_of_mixes_count_toward_the_size_of_a_run():
     network = netsim.Cascade(loops=netsim.MixLoops(rate=1e8, timeout=1))
     with pytest.raises(netsim.InputError, match="past the limit"):
         netsim.Simulation(netsim.TimedMix(period=1), network).run(until=10)
+
+
+def polls(user):
+    yield user.env.timeout(3)
+    while True:
+        yield user.receive(timeout=0)
+
+
+def spins(user):
+    yield user.env.timeout(3)
+    while True:
+        yield user.send_many([3], "bo")
+
+
+def spawns(user):
+    yield user.env.timeout(max(0, 3 - user.env.now))
+    user.env.process(spawns(user))
+
+
+@pytest.mark.parametrize("script", [polls, spins, spawns])
+def test_a_loop_in_which_no_time_passes_is_stopped(script, monkeypatch):
+    monkeypatch.setattr("netsim.engine.environment.MAX_AT_ONE_INSTANT", 1000)
+    sim = netsim.Simulation(STRAIGHT_THROUGH)
+    sim.add_user("ann", script)
+    with pytest.raises(netsim.SimulationError, match="at 3 s, a process keeps waking"):
+        sim.run(until=10)
+
+
+def test_much_work_at_one_instant_is_no_loop(monkeypatch):
+    monkeypatch.setattr("netsim.engine.environment.MAX_AT_ONE_INSTANT", 1000)
+    read = []
+
+    def drains(user):
+        yield user.env.timeout(5)
+        while message := (yield user.receive(timeout=0)):
+            read.append(message)
+        yield user.env.all_of([user.env.timeout(0) for _ in range(5000)])
+
+    sim = netsim.Simulation(STRAIGHT_THROUGH)
+    sim.add_user("ann", lambda user: (yield user.send_many([1] * 5000, "bo")))
+    sim.add_user("bo", drains)
+    sim.run(until=10)
+    assert len(read) == 5000
+
+
+def test_endless_injecting_is_stopped(monkeypatch):
+    monkeypatch.setattr("netsim.agents.nodes.MAX_UNSENT", 1000)
+
+    def injects(node):
+        for gap in [1, 1, 1, 0, 0]:
+            node.inject(600)
+            yield node.env.timeout(gap)
+
+    with pytest.raises(netsim.SimulationError, match=r"at 3 s, the mix .* injected at one instant"):
+        netsim.Simulation(injects).run(until=10)
+
+
+def test_a_client_that_gives_its_packets_no_time_is_stopped():
+    clients = netsim.Clients(acks=True, timeout=1e-9, timeout_factor=0)
+    sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=1), clients=clients, seed=1)
+    sim.add_user("ann", netsim.Poisson({"bo": 1}))
+    with pytest.raises(netsim.NetsimError, match=r"clients\.timeout"):
+        sim.run(until=10)
+
+
+@pytest.mark.parametrize("law", [stats.lognorm(0.5, 1, scale=2), stats.truncnorm(a=0, b=2)])
+def test_quick_quantiles_are_scipys(law):
+    shares = np.linspace(0, 0.999, 7)
+    assert delay_quantiles(law, shares) == pytest.approx(law.ppf(shares))

@@ -15,9 +15,11 @@ from netsim.engine.batch import Row
 from netsim.engine.blocks import Block
 from netsim.engine.kernel import tables
 from netsim.engine.scheduler import Scheduler
+from netsim.errors import InputError
 from netsim.trace.codes import ACK, ACKED, QUEUED, REAL, WAKES
 
 _MOST_DOUBLINGS = 30
+_MOST_COPIES = 1_000
 _FEW = 16  # packets, which cost less one by one than as arrays
 
 
@@ -195,6 +197,11 @@ class Transport:
         wait = settings.timeout + settings.timeout_factor * (
             planned + (measured.bound if measured else 0)
         )
+        if piece.sent > _MOST_COPIES and wait * _MOST_COPIES < planned:
+            raise InputError(
+                f"clients.timeout: a packet is sent over {_MOST_COPIES:,} times within its round "
+                f"trip of {planned:.2g} s; raise timeout or timeout_factor, or set retries"
+            )
         if measured and measured.is_unknown:
             wait *= 2 ** min(piece.sent - 1, _MOST_DOUBLINGS)
         return just_after(source.clock.next_fetch(sent + wait))

@@ -6,11 +6,12 @@ from typing import Any
 from netsim.engine.kernel.calendar import next_time, pop, push, schedule
 from netsim.engine.kernel.links import cross, offer, queue, route, transmit
 from netsim.engine.kernel.mixes import arrive, discard, fire, join, leave, ring
-from netsim.engine.kernel.packets import allocate, make_ready, release
+from netsim.engine.kernel.packets import allocate, make_ready, postpone, release
 from netsim.engine.kernel.sources import add_source, take_packet
 from netsim.engine.kernel.tables import (
     ARRIVE,
     CROSS,
+    DELAY_WANTED,
     DELIVER,
     DEPARTED,
     DISCARD,
@@ -139,7 +140,11 @@ def _unpark(net: Tables) -> None:
     state = net.state[0]
     while state.unparked:
         state.unparked -= 1
-        make_ready(net, net.parked[state.unparked])
+        row = net.parked[state.unparked]
+        if net.packets[row].stage == DELAY_WANTED:
+            postpone(net.packets[row], net.departures[state.unparked])
+            net.packets[row].stage = LEAVE
+        make_ready(net, row)
     for place in range(state.deferred):
         event = net.deferred[place]
         push(net.events, event.time, event.step, event.rank, event.row)

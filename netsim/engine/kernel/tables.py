@@ -183,6 +183,7 @@ class Tables(NamedTuple):
     tournament: Any = WINNER
     blocks: Any = np.dtype("f8")
     parked: Any = np.dtype("i4")
+    departures: Any = np.dtype("f8")  # of those parked that a rule has given a delay
     members: Any = np.dtype("i4")  # of the pool that is firing
     latencies: Any = np.dtype("f8")
     laws: Any = np.dtype("i4")

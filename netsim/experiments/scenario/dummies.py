@@ -1,16 +1,14 @@
 """A scenario's [dummies] table: rates outright, a saved plan, or a request for the best plan."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from netsim.agents.behaviour import Behaviour
 from netsim.agents.cover import Dummies
-from netsim.agents.replies import Reply
 from netsim.base.settings import Seconds, Settings
 from netsim.errors import InputError, require_known
 from netsim.experiments.pilot.delay import delay_of
@@ -78,8 +76,9 @@ class DummySchedule:
 
         def filled(entry: _DummyTable, end: float) -> Dummies:
             for rates in dict(entry.dummies).values():
-                if isinstance(rates, dict):
-                    _check_names(rates, bare())
+                # A misspelt name would leave the real user with no cover.
+                if isinstance(rates, dict) and bare().knows_all_users:
+                    require_known("user", rates, bare().users)
             if entry.source is None:
                 return entry.dummies
             if isinstance(entry.source, Path):
@@ -100,12 +99,6 @@ class DummySchedule:
                 with under(entry.key):
                     schedule.append(filled(entry, end))
         return schedule
-
-
-def _check_names(names: Iterable[str], sim: Simulation) -> None:
-    """Refuse a misspelt user, who would leave the real one with no cover."""
-    if all(isinstance(behaviour, Behaviour | Reply) for _, behaviour in sim.behaviours):
-        require_known("user", names, sim.users)  # as no script can bring it in
 
 
 def _saved_plan(path: Path, users: list[str]) -> Plan:

@@ -3,23 +3,23 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import numpy as np
+from functools import cache
 
 _ALLOCATIONS = 50_000
 
 
+@cache
 def reuse_freed_arrays() -> None:
     """Spare each batch a page fault for every 4 kB, which would cost a fifth of the time.
 
     glibc hands arrays straight back to the system, until it has seen one as large be freed.
     """
-    np.empty(32_000_000, np.uint8)
+    bytes(32_000_000)  # never touched, so it takes no memory
 
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Look for cycles less often. With 20,000 users, looking takes a seventh of the time."""
+    """Look for cycles less often. Looking takes a seventh of an import, or of 20,000 users."""
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], _ALLOCATIONS), *usual[1:])
     try:
