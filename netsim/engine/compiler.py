@@ -6,10 +6,13 @@ from typing import Any
 from unittest.mock import patch
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import cfunc, config, from_dtype, types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 from netsim.engine.kernel.loop import advance
+from netsim.engine.kernel.packets import prefetch
 from netsim.engine.kernel.tables import PACKET, Tables
 
 
@@ -53,6 +56,20 @@ def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+@type_callable(prefetch)  # type: ignore[untyped-decorator]
+def _type_of_prefetching(_: Any) -> Any:
+    return lambda table, index: types.none
+
+
+@lower_builtin(prefetch, _Table, types.Integer)  # type: ignore[untyped-decorator]
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+    arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]  # to read, and keep near, as data
+    form = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch", [address.type], form), arguments)
+    return context.get_dummy_value()
+
+
 def _entry(tables: Any, orders: Any, count: int, until: float) -> int:
     return advance(tables[0], orders, count, until)
 
@@ -61,7 +78,8 @@ def _entry(tables: Any, orders: Any, count: int, until: float) -> int:
 def object_code(machine: Any, symbol: str, functions: Iterable[Callable[..., Any]]) -> bytes:
     """Give an object file with one function, `symbol`: `advance`, taking the tables' addresses."""
     for function in functions:
-        register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+        if function is not prefetch:
+            register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
     tables = types.NamedTuple([_Table(dtype) for dtype in Tables()], Tables)
     signature = types.int64(types.CPointer(tables), _Table(PACKET), types.int64, types.float64)
     entry = cfunc(signature, error_model="numpy")(_entry)

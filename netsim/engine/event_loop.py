@@ -186,11 +186,13 @@ class EventLoop:
         state, packets = self.state, self.tables.packets
         rows = self.tables.parked[: state.parked].astype(np.intp)
         if self.calls:
-            in_mix = packets["stage"][rows] == tables.DELAY_WANTED
-            places = np.flatnonzero(in_mix)
-            for node, own in _groups(packets["node"][rows[places]], places):
-                self.tables.departures[own] = self.calls[node].departures(packets.take(rows[own]))
-            rows = rows[~in_mix]
+            batch = packets.take(rows)
+            mixes = batch["node"] * (batch["stage"] == tables.DELAY_WANTED)
+            for node, own in _groups(mixes, np.arange(len(rows))):
+                if node:
+                    delayed = batch if len(own) == len(batch) else batch.take(own)
+                    self.tables.departures[own] = self.calls[node].departures(delayed)
+            rows = rows[mixes == 0]
         if len(rows):
             cells = np.add.outer(rows * state.width, np.arange(state.width)).ravel()
             for law, own in _groups(self.tables.laws[cells], cells):

@@ -6,7 +6,7 @@ from typing import Any
 from netsim.engine.kernel.calendar import next_time, pop, push, schedule
 from netsim.engine.kernel.links import cross, offer, queue, route, transmit
 from netsim.engine.kernel.mixes import arrive, discard, fire, join, leave, ring
-from netsim.engine.kernel.packets import allocate, make_ready, postpone, release
+from netsim.engine.kernel.packets import allocate, make_ready, postpone, prefetch, release
 from netsim.engine.kernel.sources import add_source, take_packet
 from netsim.engine.kernel.tables import (
     ARRIVE,
@@ -67,6 +67,8 @@ def advance(net: Tables, orders: Any, count: int, until: float) -> int:
         if state.ready:
             row = state.ready
             state.ready = net.packets[row].next
+            prefetch(net.packets, state.ready)
+            prefetch(net.packets, state.ready + 1)  # a row spans two cache lines
         elif state.admitted < count:
             row = _admit(net, orders[state.admitted])
             state.admitted += 1

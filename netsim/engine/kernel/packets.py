@@ -9,6 +9,10 @@ from netsim.engine.kernel.tables import FREE, MISSED, PACE, Tables
 from netsim.trace.codes import ACKED, LOST, REAL, WAKES
 
 
+def prefetch(table: Any, index: int) -> None:
+    """Have the processor start loading a row that it cannot foresee. `compiler` has the code."""
+
+
 def allocate(net: Tables) -> int:
     state = net.state[0]
     state.live += 1

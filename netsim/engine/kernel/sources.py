@@ -9,12 +9,13 @@ begin at `source_capacity`.
 import math
 from typing import Any
 
-from netsim.engine.kernel.packets import allocate
+from netsim.engine.kernel.packets import allocate, prefetch
 from netsim.engine.kernel.tables import BLOCK_HEADER, ENTRANCE, SEND, Tables
 
 # A block has its number of words and of packets, and a bit for each field that varies. Then comes
 # each field's one value, or the offset of its column. Then come the columns.
 _TIME, _ID, _RECEIVER, _SENDER, _KIND, _SIZE, _FLAGS, _ROUTE, _STEP, _REPLY_TO = range(10)
+_AHEAD = 9  # words: the next cache line
 
 
 def add_source(net: Tables) -> None:
@@ -45,6 +46,8 @@ def take_packet(net: Tables) -> int:
     else:
         source.next, state.free_source = state.free_source, number
     _replay(net, number, following)
+    for field in range(_RECEIVER + 1):  # the columns that every block has
+        prefetch(net.blocks, block + int(net.blocks[block + BLOCK_HEADER + field]) + place + _AHEAD)
     row, at = allocate(net), (block, varies, place)
     packet = net.packets[row]
     packet.time = packet.sent = time
