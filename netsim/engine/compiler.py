@@ -16,7 +16,7 @@ from netsim.engine.kernel.packets import prefetch
 from netsim.engine.kernel.tables import PACKET, Tables
 
 
-class _Table(types.Type):  # type: ignore[misc]
+class _RowPointer(types.Type):  # type: ignore[misc]
     """A bare pointer to rows. Numba's own pointers cannot hold records, and its arrays need it."""
 
     def __init__(self, dtype: Any) -> None:
@@ -24,17 +24,17 @@ class _Table(types.Type):  # type: ignore[misc]
         super().__init__(f"Table{list(Tables()).index(dtype)}")  # a long name would slow every step
 
 
-register_model(_Table)(models.OpaqueModel)
+register_model(_RowPointer)(models.OpaqueModel)
 
 
 @type_callable(operator.getitem)  # type: ignore[untyped-decorator]
 def _type_of_getting(_: Any) -> Any:
-    return lambda table, index: table.row if isinstance(table, _Table) else None
+    return lambda table, index: table.row if isinstance(table, _RowPointer) else None
 
 
 @type_callable(operator.setitem)  # type: ignore[untyped-decorator]
 def _type_of_setting(_: Any) -> Any:
-    return lambda table, index, value: types.none if isinstance(table, _Table) else None
+    return lambda table, index, value: types.none if isinstance(table, _RowPointer) else None
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -42,13 +42,13 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(rows, [context.cast(builder, values[1], signature.args[1], types.intp)])
 
 
-@lower_builtin(operator.getitem, _Table, types.Integer)  # type: ignore[untyped-decorator]
+@lower_builtin(operator.getitem, _RowPointer, types.Integer)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     address = _address(context, builder, signature, values)
     return context.unpack_value(builder, signature.return_type, address)
 
 
-@lower_builtin(operator.setitem, _Table, types.Integer, types.Any)  # type: ignore[untyped-decorator]
+@lower_builtin(operator.setitem, _RowPointer, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = signature.args[0].row
     value = context.cast(builder, values[2], signature.args[2], row)
@@ -61,7 +61,7 @@ def _type_of_prefetching(_: Any) -> Any:
     return lambda table, index: types.none
 
 
-@lower_builtin(prefetch, _Table, types.Integer)  # type: ignore[untyped-decorator]
+@lower_builtin(prefetch, _RowPointer, types.Integer)  # type: ignore[untyped-decorator]
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
     arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]  # to read, and keep near, as data
@@ -80,8 +80,8 @@ def object_code(machine: Any, symbol: str, functions: Iterable[Callable[..., Any
     for function in functions:
         if function is not prefetch:
             register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
-    tables = types.NamedTuple([_Table(dtype) for dtype in Tables()], Tables)
-    signature = types.int64(types.CPointer(tables), _Table(PACKET), types.int64, types.float64)
+    tables = types.NamedTuple([_RowPointer(dtype) for dtype in Tables()], Tables)
+    signature = types.int64(types.CPointer(tables), _RowPointer(PACKET), types.int64, types.float64)
     entry = cfunc(signature, error_model="numpy")(_entry)
     module = llvm.parse_assembly(entry.inspect_llvm())
     module.get_function(entry.native_name).name = symbol

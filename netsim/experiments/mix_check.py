@@ -9,7 +9,6 @@ from netsim.base.clock import ticks
 from netsim.errors import SimulationError
 from netsim.mixes.rules import Mix
 from netsim.simulation import Simulation
-from netsim.trace.system import Rounds
 
 _MESSAGES = 3_000
 
@@ -42,12 +41,12 @@ def check_mix(mix: Mix) -> None:
     delivered = whole.dropna(subset="delivered")
     if delivered.empty:
         raise SimulationError(f"{name} released none of {len(whole):,} messages")
-    if isinstance(law := mix.delay_law(), Rounds) and law.timed:
+    if (law := mix.delay_law()) and law.period and law.first_share is not None:
         sent, left = (delivered[key].to_numpy() for key in ("sent", "delivered"))
         first = np.mean(np.rint(left / law.period) - 1 == ticks(sent, law.period))
-        if abs(first - law.shares[0]) > 0.05:
+        if abs(first - law.first_share) > 0.05:
             raise SimulationError(
-                f"{name} says that {law.shares[0]:.0%} of messages leave at the first firing, "
+                f"{name} says that {law.first_share:.0%} of messages leave at the first firing, "
                 f"but {first:.0%} did"
             )
 

@@ -24,8 +24,10 @@ def shows_firings(replica: Replica, sample: DelaySample, deliveries: Floats, tic
     """Say whether each firing of a single pool is one instant in the log, unblurred by `tick`."""
     law = closed_form(replica)
     firings = len(np.unique(sample.delivered, equal_nan=True))
-    if not isinstance(law, Flushes) or firings < _ENOUGH_TIMES:
-        return isinstance(law, Flushes)
+    if not law or not law.is_read_from_deliveries:
+        return False
+    if firings < _ENOUGH_TIMES:
+        return True
     expected = firings / len(sample.sent) * replica.sends.count * replica.load
     instants = (
         np.count_nonzero(np.diff(deliveries[deliveries <= replica.sends.arrays()[0][-1]])) + 1
@@ -42,7 +44,7 @@ def shows_firings(replica: Replica, sample: DelaySample, deliveries: Floats, tic
 
 def check_lead(law: Rounds | Flushes | None, sends: Floats, deliveries: Floats) -> None:
     """Refuse logs in which a threshold mix fires just before the send that fills it."""
-    if not isinstance(law, Flushes) or not law.batch or len(sends) < _ENOUGH_TIMES * law.batch:
+    if not law or not law.batch or len(sends) < _ENOUGH_TIMES * law.batch:
         return
     firings = np.unique(deliveries) - law.before - law.after
     following = sends.searchsorted(firings + _SAME_INSTANT).clip(1, len(sends) - 1)

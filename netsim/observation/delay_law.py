@@ -43,12 +43,12 @@ def delay_law(
     """
     law = None if waits else closed_form(replica)
     arrival = math.prod(1 - edge.link.loss for edge in replica.layout.all_edges())
-    if isinstance(law, Flushes) and not law.batch:
+    if law and law.is_read_from_deliveries and not law.batch:
         # A pool whose size varies can be followed only by counting every message in and out.
         is_counted = arrival * replica.in_view == 1 and not has_cover
-        if is_obscured or not (is_counted or law.keeps == 0):
+        if is_obscured or not (is_counted or law.leaves_at_once):
             law = None
-    if law and (isinstance(law, Flushes) or law.timed):
+    if law and law.timed:
         return Transit(law, arrival)
 
     sample = replica.sample()
@@ -84,14 +84,11 @@ def closed_form(replica: Replica) -> Rounds | Flushes | None:
     law: Rounds | Flushes | None = rule.delay_law()
     if law is None and layout.has_processes:
         law = recognised_law(*replica.stays())
-    if law is None or (
-        isinstance(law, Flushes) and law.keeps is None and not replica.picks_at_random()
-    ):
+    if law is None or (law.presumes_random_picks and not replica.picks_at_random()):
         return None
     if observer.resolution:
-        by_clock = law.timed if isinstance(law, Rounds) else not law.threshold
         spans = law.period or 0, before, after
-        if not by_clock or any(span % observer.resolution for span in spans):
+        if not law.by_timer_alone or any(span % observer.resolution for span in spans):
             return None
     return law.model_copy(update={"before": before, "after": after})
 

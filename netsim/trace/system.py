@@ -1,6 +1,6 @@
 """The public parameters of an anonymity system: all that an attack may know beside the traffic."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, FiniteFloat
 
@@ -35,6 +35,25 @@ class Rounds(Settings):
     after: FiniteFloat = 0.0
     crowding: FiniteFloat | None = None
 
+    is_read_from_deliveries: ClassVar[bool] = False
+    presumes_random_picks: ClassVar[bool] = False
+    batch: ClassVar[None] = None
+
+    @property
+    def by_timer_alone(self) -> bool:
+        """Whether messages leave only at multiples of `period`."""
+        return self.timed
+
+    @property
+    def first_share(self) -> float | None:
+        """The share that leaves at the first firing of a timer, if the law fixes it."""
+        return self.shares[0] if self.timed else None
+
+    @property
+    def leaves_at_once(self) -> bool:
+        """Whether no message stays for a later round."""
+        return self.shares[0] == 1
+
 
 class Flushes(Settings):
     """One mix whose firings show in the deliveries, and which picks from its pool at random.
@@ -53,6 +72,25 @@ class Flushes(Settings):
     fraction: Probability | None = None
     before: Seconds = 0.0
     after: Seconds = 0.0
+
+    is_read_from_deliveries: ClassVar[bool] = True  # its rounds, that is
+    timed: ClassVar[bool] = True
+    first_share: ClassVar[None] = None
+
+    @property
+    def by_timer_alone(self) -> bool:
+        """Whether messages leave only at multiples of `period`."""
+        return not self.threshold
+
+    @property
+    def presumes_random_picks(self) -> bool:
+        """Whether the rule has not said what stays, and so must be checked."""
+        return self.keeps is None
+
+    @property
+    def leaves_at_once(self) -> bool:
+        """Whether no message stays for a later round."""
+        return self.keeps == 0 and self.fraction in (None, 1)
 
     @property
     def batch(self) -> int | None:

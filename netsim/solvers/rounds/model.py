@@ -57,16 +57,15 @@ class SystemModel(ABC):
     """
 
     whole_round_lag: int | None
-    leaves_at_once: bool
     ends_on_count: bool
     is_crowded: bool
     is_smooth: bool = False
     crowding: float = 0.0
-    batch: int = 0
 
     def __init__(self, observed: Observed) -> None:
         self._observed = observed
         self.system = system = observed.system
+        self.leaves_at_once, self.batch = system.delay.leaves_at_once, system.delay.batch or 0
         self.unmatched = system.strays
         self.noticed = system.arrival * system.seen_deliveries * (1 - self.unmatched)
         self.seen_sends = system.seen_sends * (1 - self.unmatched)
@@ -127,7 +126,6 @@ class _RegularRounds(SystemModel):
         self._law = law
         is_whole = law.timed and max(law.shares) > 1 - 1e-9
         self.whole_round_lag = int(np.argmax(law.shares)) if is_whole else None
-        self.leaves_at_once = law.shares[0] == 1
         self.ends_on_count = law.clock == "messages"
         self.is_crowded, self.crowding = law.crowding is not None, law.crowding or 0.0
         self.is_smooth = not (law.timed or self.ends_on_count)
@@ -171,9 +169,7 @@ class _VisibleFirings(SystemModel):
     def __init__(self, observed: Observed, law: Flushes) -> None:
         super().__init__(observed)
         self._law = law
-        self.leaves_at_once = law.keeps == 0 and law.fraction in (None, 1)
         self.whole_round_lag = 0 if self.leaves_at_once else None
-        self.batch = law.batch or 0
 
     @property
     def taps(self) -> tuple[Floats, float]:
