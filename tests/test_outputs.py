@@ -1,9 +1,11 @@
-"""One rule for every output: it replaces netsim's own of that kind, or on --overwrite."""
+"""One rule for every output: it replaces netsim's own of that kind, unedited, or on --overwrite."""
 
 from pathlib import Path
 
 import pytest
 from sharing_models import TOML
+
+import netsim
 
 SCENARIO = """duration = 3000
 seed = 1
@@ -50,8 +52,19 @@ def test_only_an_earlier_output_is_replaced_unasked(cli, inputs, command, name, 
     assert cli(*command, name, "--overwrite").code == 0
     assert Path(name).read_bytes() != own.encode()
     assert cli(*command, name).code == 0
+    Path(name).write_bytes(edited := Path(name).read_bytes() + b"# my note\n")
+    assert (cli(*command, name).code, Path(name).read_bytes()) == (2, edited)
 
 
 def test_one_kind_of_output_does_not_replace_another(cli, inputs):
     assert cli(*DUMMIES, "--out", "out.csv").code == 0
     assert "is not an estimate" in cli(*ATTACK, "--out", "out.csv").err
+
+
+def test_a_moved_folder_still_knows_its_outputs_and_keeps_an_edited_report(cli, inputs):
+    netsim.Report("a run", "Found", "").save("run/report.html")
+    page = Path("run").rename("moved") / "report.html"
+    netsim.Report("a run", "Found more", "").save(page)
+    page.write_text(edited := page.read_text().replace("more", "less"))
+    assert cli("run", "scenario.toml", "--out", "moved", "--overwrite").code == 0
+    assert page.read_text() == edited

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from netsim.agents.behaviour import Behaviour, Process
+from netsim.agents.poisson import Habits
 from netsim.agents.user import User
 from netsim.base.arrays import Floats, Ints
 from netsim.base.settings import seconds
@@ -19,7 +20,7 @@ class Replay:
     """Every row of a message log, sent by its sender at its time. Time 0 is the earliest row.
 
     `log` is a file or a DataFrame; `columns` and `dayfirst` are as for `read_log`. With `skip`,
-    the replay begins that far into the log.
+    the replay begins that far into the log. `size` is each message's.
 
     >>> import netsim
     >>> log = pd.DataFrame({"sender": ["ann", "bo"], "receiver": ["bo", "cy"], "time": [100, 170]})
@@ -36,7 +37,9 @@ class Replay:
         columns: Sequence[str] | None = None,
         dayfirst: bool | None = None,
         skip: float | str = 0,
+        size: float = 1,
     ) -> None:
+        self._size = Habits(size=size).size
         self.log, self._skip = read_log(log, columns=columns, dayfirst=dayfirst), seconds(skip)
         if not 0 <= self._skip <= (end := self.log["time"].iloc[-1]):
             raise InputError(f"skip: should be from 0 to the log's length, {duration(end)}")
@@ -57,7 +60,12 @@ class Replay:
             contacts, choices = np.unique(receivers[rows], return_inverse=True)
             kept = slice(times[rows].searchsorted(0), None)
             behaviour = _ReplayedSends(
-                times[rows[kept]], tuple(names[contacts]), choices[kept], sequence, rows[kept]
+                times[rows[kept]],
+                tuple(names[contacts]),
+                choices[kept],
+                sequence,
+                rows[kept],
+                self._size,
             )
             yield names[senders[rows[0]]], behaviour
 
@@ -66,10 +74,17 @@ class _ReplayedSends(Behaviour):
     """One sender's rows. All senders share a sequence, so equal times keep the log's order."""
 
     def __init__(
-        self, times: Floats, contacts: Sequence[str], choices: Ints, sequence: object, rows: Ints
+        self,
+        times: Floats,
+        contacts: Sequence[str],
+        choices: Ints,
+        sequence: object,
+        rows: Ints,
+        size: float,
     ) -> None:
         self.contacts, self.starts, self.ends = contacts, 0.0, float(times.max(initial=0))
         self._times, self._choices, self._sequence, self._rows = times, choices, sequence, rows
+        self._size = size
 
     def __call__(self, user: User) -> Process:
         addresses = user.addresses(self.contacts).take(self._choices)
@@ -77,5 +92,7 @@ class _ReplayedSends(Behaviour):
         while start < len(self._times):
             block = slice(start, start := start + user.block_size())
             times = self._times[block]
-            user.post(times, addresses[block], places=(self._sequence, self._rows[block]))
+            user.post(
+                times, addresses[block], size=self._size, places=(self._sequence, self._rows[block])
+            )
             yield user.wait_until(times[-1])

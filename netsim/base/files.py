@@ -1,11 +1,11 @@
 """Writing outputs: each is whole or absent, and none replaces a file of the user's own."""
 
+import hashlib
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,18 +13,26 @@ from netsim.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-_SIGNED_BYTES = 2**20  # a PDF names its creator near the end
+RECEIPTS = ".netsim-outputs"  # in each folder: a line for every output that was written there
 
 
 class OutputKind(NamedTuple):
-    """A kind of file that netsim writes, and how to recognise an earlier one.
+    """A kind of file that netsim writes.
 
     The rule for every output: it replaces an empty file or netsim's own earlier output of the
-    same kind, and anything else only with `overwrite`.
+    same kind, unedited, and anything else only with `overwrite`. Unless the kind can `recognise`
+    such a file, it is known by its digest among the folder's `RECEIPTS`.
     """
 
     name: str  # with its article, as in "an estimate from netsim"
-    is_own: Callable[[Path], bool]
+    recognise: Callable[[Path], bool] | None = None
+
+    def is_own(self, path: Path) -> bool:
+        """Say whether a file is an earlier output, as netsim left it."""
+        if self.recognise:
+            return self.recognise(path)
+        receipts = path.resolve().with_name(RECEIPTS)
+        return receipts.is_file() and self._receipt(path) in receipts.read_bytes()
 
     def check(self, path: PathLike | None, overwrite: bool = False) -> None:
         """Refuse a place that may not be written. Call it before long work; None passes."""
@@ -36,7 +44,7 @@ class OutputKind(NamedTuple):
             raise InputError(f"{path} is {what}; name a file to write")
         if not overwrite and path.stat().st_size and not self.is_own(path):
             raise InputError(
-                f"{path} already exists and is not {self.name}; choose another "
+                f"{path} already exists and is not {self.name}, or has been edited; choose another "
                 "name, or replace it with --overwrite (in Python, overwrite=True)"
             )
 
@@ -46,21 +54,18 @@ class OutputKind(NamedTuple):
         self.check(path, overwrite)
         with staged(path) as draft:
             yield draft
+            # Without a receipt, the only harm is that replacing this file will need `overwrite`.
+            with suppress(OSError), Path(path).resolve().with_name(RECEIPTS).open("ab") as receipts:
+                receipts.write(self._receipt(draft) + b"\n")
+
+    def _receipt(self, path: Path) -> bytes:
+        return f"{file_digest(path)} {self.name}".encode()
 
 
-def signed(pattern: str) -> Callable[[Path], bool]:
-    """Recognise a file by a regular expression found in its first megabyte."""
-    return lambda path: re.search(pattern, _start(path)) is not None
-
-
-def headed(pattern: str) -> Callable[[Path], bool]:
-    """Recognise a CSV file by a regular expression for its whole header, without quotes."""
-    return lambda path: re.match(rf"(?:{pattern})\r?\n", _start(path).replace('"', "")) is not None
-
-
-def _start(path: Path) -> str:
+def file_digest(path: Path) -> str:
+    """Hash a file's contents."""
     with path.open("rb") as file:
-        return file.read(_SIGNED_BYTES).decode("utf-8-sig", errors="replace")
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -79,12 +84,17 @@ def staged(target: PathLike) -> Iterator[Path]:
             shutil.copymode(target, draft)
         if not (draft.is_dir() and target.is_dir()):
             draft.replace(target)
-        elif any(target.iterdir()):
+        elif not is_empty(target):
             _swap(draft, target, target.with_name(scratch.name[1:].replace("partial", "earlier")))
         else:
             _fill(draft, target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def is_empty(folder: Path) -> bool:
+    """Say whether a folder has no files, but perhaps the receipts of deleted ones."""
+    return all(path.name == RECEIPTS for path in folder.iterdir())
 
 
 def _swap(draft: Path, target: Path, earlier: Path) -> None:
@@ -102,4 +112,4 @@ def _fill(draft: Path, target: Path) -> None:
     """Keep an empty folder itself, since a shell may be standing in it."""
     # The JSON file that marks a folder as a finished result goes last.
     for path in sorted(draft.iterdir(), key=lambda path: path.suffix == ".json"):
-        shutil.move(path, target)
+        shutil.move(path, target / path.name)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from netsim.cli.output import Json, print_json, print_table, progress_bar, quoted
+from netsim.cli.output import Json, Overwrite, print_json, print_table, progress_bar, quoted
 
 SENDERS_SHOWN = 8
 
@@ -14,6 +14,7 @@ def demo(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where to save the run and its report.")
     ] = Path("out/demo"),
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Send a day's mail through a pool mix, and recover who writes to whom."""
@@ -27,7 +28,7 @@ def demo(
         demo.save(run, out)
         progress(0.3)
         estimate = netsim.attack(run.observed, demo.METHOD)
-        page = netsim.report(run, out / "report.html", method=demo.METHOD)
+        page = netsim.report(run, out / "report.html", method=demo.METHOD, overwrite=overwrite)
     pairs = {
         "true": true_shares(run),
         "recovered": estimate.links().rename(columns={"probability": "share"}),

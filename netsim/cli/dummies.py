@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.base.files import OutputKind, headed
+from netsim.base.files import OutputKind
 from netsim.base.wording import duration
 from netsim.cli.output import (
     DayFirst,
@@ -28,9 +28,7 @@ if TYPE_CHECKING:
     from netsim.experiments.dummy_design.check import Check
     from netsim.experiments.dummy_design.design import DummyDesign
 
-_EXPOSURE_FILE = OutputKind(
-    "a table of exposure from netsim", headed("sender,receiver,share,error,seconds")
-)
+_EXPOSURE_FILE = OutputKind("a table of exposure from netsim")
 _FIGURES = {
     "least_error": "Least error of any pair",
     "mean_error": "Mean error",
@@ -138,7 +136,7 @@ def dummies(
         )
     facts = _facts(design, sigmas)
     if exposure:
-        write_csv(design.predict(design.plan).exposure(sigmas), exposure)
+        write_csv(design.predict(design.plan).exposure(sigmas), exposure, _EXPOSURE_FILE, overwrite)
     if out:
         design.plan.save(out, overwrite=overwrite)
     result, unchecked = None, None

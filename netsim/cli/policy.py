@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.base.files import OutputKind, headed, signed
+from netsim.base.files import OutputKind
 from netsim.cli.output import (
     DayFirst,
     Json,
@@ -26,17 +26,8 @@ if TYPE_CHECKING:
     from netsim.solvers.sharing.policy import Step
 
 _POMDP_METHODS = {"auto": "auto", "exact": "exact", "fast": "point-based"}
-_TABLE_FILE = OutputKind(
-    "a policy table from netsim",
-    headed(
-        r"share 1(,outcome \d+,share \d+)*|recipient,alarms,quiet,.*,alarms_to_stop.*"
-        "|(tampering,)?(strength,)?quality,detection,sender_value,leaks,payoff"
-    ),
-)
-_CREATOR = "netsim policy"
-_TREE_FILE = OutputKind(
-    "a policy tree from netsim", signed(rf"(Creator\x00|Creator \(|<dc:title>){_CREATOR}")
-)
+_TABLE_FILE = OutputKind("a policy table from netsim")
+_TREE_FILE = OutputKind("a policy tree from netsim")
 _MOST_SHOWN = 32  # scenarios in the table, unless --show asks for more
 
 
@@ -114,7 +105,7 @@ def policy(
         if tree:
             figure: Any = sharing.draw_tree(found, epochs=show).figure
             draft = drafts.enter_context(_TREE_FILE.writing(tree, overwrite))
-            figure.savefig(draft, dpi=120, metadata={"Creator": _CREATOR})
+            figure.savefig(draft, dpi=120)
         if export and general:
             write_pomdp(general, drafts.enter_context(POMDP_FILE.writing(export, overwrite)))
     if as_json:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from netsim.base.files import OutputKind, headed
+from netsim.base.files import OutputKind
 from netsim.cli.output import (
     Json,
     Overwrite,
@@ -202,7 +202,9 @@ def _adds_nothing(history: "pd.DataFrame", path: Path) -> bool:
     """Say whether a file is an earlier history, with no row or alarm that the ledger lacks."""
     from netsim.trace.tables import read_table
 
-    if not headed(",".join(history.columns))(path):
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = file.readline(1000).strip().replace('"', "")
+    if header != ",".join(history.columns):
         return False
     table = read_table(path, {name: [] for name in history.columns})
     rows = zip(*(table[name].names(allow_empty=True) for name in history.columns), strict=True)

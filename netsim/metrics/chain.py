@@ -25,8 +25,9 @@ def check_model(mixes: Mixes) -> None:
         if not facts["corrupt"] and not facts["memoryless"]:
             raise InputError(
                 f"entropy needs mixes that pick at random from all that they hold, and {name!r} "
-                f"does not, being {facts['rule']}; measure it with an attack, or declare it "
-                "`memoryless` if it does"
+                f"({facts['rule']}) is not known to; measure it with an attack. If your own mix "
+                "does, put `memoryless = True` in its class. A generator function gets one as the "
+                "method `process(self, node)` of a subclass of netsim.ProcessMix"
             )
         if _fires_when_full_and_keeps_some(facts) and (facts["route_length"] or 1) > 1:
             raise InputError(

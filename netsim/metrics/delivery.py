@@ -82,7 +82,8 @@ def summary(run: Run) -> dict[str, float]:
     message. `loss` and `in_flight` are the shares of real messages that were lost, and that were
     still on their way at the end. The `latency_` figures are those of `latency`, in seconds.
     What the run cannot tell is NaN. With clients, messages count whole; `packets` then counts all
-    that went on the wire, and `size_overhead` is its size over the messages', less 1.
+    that went on the wire, and `size_overhead` is its size over the messages', less 1. If no
+    message was given a size, each counts as large as a packet.
 
     >>> import netsim
     >>> dummies = netsim.Dummies(senders={"alice": 5})
@@ -103,16 +104,18 @@ def summary(run: Run) -> dict[str, float]:
         "in_flight": tally.fates.item(IN_FLIGHT) * per_message,
         "latency_mean": delays.mean,
         **{f"latency_p{percent}": delays.quantile(percent / 100) for percent in (50, 95, 99)},
-        **(_wire_costs(run, tally.size) if run.gateways else {}),
+        **(_wire_costs(run, tally.size, real) if run.gateways else {}),
     }
 
 
-def _wire_costs(run: Run, useful: float) -> dict[str, float]:
-    count, size = 0, 0.0
+def _wire_costs(run: Run, useful: float, messages: float) -> dict[str, float]:
+    count, size, packet = 0, 0.0, 1.0
     for piece in run.truth.packets(ordered=False, needs=["kind", "size"]):
-        is_own = piece["kind"].cat.codes.to_numpy() != INJECTED
-        count += int(np.count_nonzero(is_own))
-        size += float(piece["size"].to_numpy().sum(where=is_own))
+        kinds, sizes = piece["kind"].cat.codes.to_numpy(), piece["size"].to_numpy()
+        count += int(np.count_nonzero(kinds != INJECTED))
+        size += float(sizes.sum(where=kinds != INJECTED))
+        packet = float(sizes.max(where=kinds == REAL, initial=packet))
+    useful *= packet if useful == messages else 1
     return {"packets": float(count), "size_overhead": size / useful - 1 if useful else math.nan}
 
 

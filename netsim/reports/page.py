@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from netsim.base.files import PathLike
 from netsim.plots.style import SIZE
-from netsim.trace.folders import REPORT_FILE, REPORT_MARK
+from netsim.trace.folders import REPORT_FILE
 
 _LEGEND_ROOM = 0.5  # inches
 # Text is left to the browser, which has fonts for any name. The salt makes a page repeatable.
@@ -96,7 +96,7 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        return pages.get_template("page.html").render(report=self, mark=REPORT_MARK)
+        return pages.get_template("page.html").render(report=self)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the page. Any file but an earlier report is replaced only with `overwrite`."""

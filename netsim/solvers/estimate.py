@@ -12,18 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, issparse
 
 from netsim.base.arrays import Bools, Floats, Ints
-from netsim.base.files import OutputKind, PathLike, headed, signed
+from netsim.base.files import OutputKind, PathLike
 from netsim.errors import InputError
 from netsim.solvers.rounds import tally
 from netsim.solvers.score import Scorable, Score, score
 from netsim.trace.observed import Observed
 
-ESTIMATE_FILE = OutputKind(
-    "an estimate from netsim", headed("sender,receiver,probability,evidence,.*,unsure")
-)
-GRAPH_FILE = OutputKind(
-    "a graph from netsim", signed('<key id="method" for="graph" attr.name="method"')
-)
+ESTIMATE_FILE = OutputKind("an estimate from netsim")
+GRAPH_FILE = OutputKind("a graph from netsim")
 MAX_PAIRS = 36_000_000  # in a table of every sender by every receiver
 _LISTED = "probability", "evidence", "linked", "error", "low", "high", "related"
 
@@ -272,8 +268,7 @@ class Estimate:
         """Write `pairs()`. Any file but an earlier estimate is replaced only with `overwrite`."""
         from netsim.trace.tables import write_csv
 
-        ESTIMATE_FILE.check(path, overwrite)
-        write_csv(self.pairs(), path)
+        write_csv(self.pairs(), path, ESTIMATE_FILE, overwrite)
 
     def __str__(self) -> str:
         senders, receivers = self.shape

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netsim.base.files import OutputKind, PathLike, signed, staged
+from netsim.base.files import OutputKind, PathLike, is_empty, staged
 from netsim.errors import InputError
 from netsim.trace import parquet
 
@@ -23,8 +23,7 @@ class Kind(NamedTuple):
 
 OBSERVATION = Kind("observation", "observed.json")
 RUN = Kind("run", "run.json")
-REPORT_MARK = '<meta name="generator" content="netsim">'
-REPORT_FILE = OutputKind("a report from netsim", signed(rf"(?s)\A.{{0,500}}{REPORT_MARK}"))
+REPORT_FILE = OutputKind("a report from netsim")
 
 
 def write_facts(folder: Path, kind: Kind, facts: dict[str, Any]) -> None:
@@ -71,7 +70,7 @@ def reading(folder: Path, kind: Kind) -> Iterator[dict[str, Any]]:
 def check_free(folder: PathLike, kind: Kind, overwrite: bool) -> None:
     """Refuse a place that holds anything, except a folder of this kind that may be replaced."""
     folder = Path(folder)
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and is_empty(folder)):
         return
     try:
         _read_facts(folder, kind)

@@ -287,3 +287,12 @@ def test_all_cover_has_the_clients_size_and_keeps_to_their_sessions():
     )
     assert (np.abs(rest[:, None] - loops).min(axis=1) > 0.5).mean() < 0.01
     assert (own["kind"] == "sender-dummy").sum() == pytest.approx(400, rel=0.3)
+
+
+@pytest.mark.parametrize(("size", "overhead"), [(1, 1), (50, 3), (250, 1.4)])
+def test_a_replayed_message_with_no_size_counts_as_a_whole_packet(size, overhead):
+    clients = netsim.Clients(packet_size=100, acks=True)
+    sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=0.01), clients=clients, seed=1)
+    log = pd.DataFrame({"sender": ["ann", "bo"], "receiver": ["bo", "ann"], "time": [0, 5]})
+    sim.add_traffic(netsim.Replay(log, size=size))
+    assert netsim.metrics.summary(sim.run(10))["size_overhead"] == pytest.approx(overhead)

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from netsim.base.files import OutputKind, PathLike, headed, signed
+from netsim.base.files import OutputKind, PathLike
 from netsim.base.settings import seconds
 from netsim.base.wording import duration, number, percent, setting
 from netsim.errors import InputError
@@ -24,10 +24,10 @@ FORMAT = 1
 FACTS, TRIALS, SCENARIO, NEAREST = "design.json", "trials.csv", "scenario.toml", "nearest-miss.toml"
 FIGURES = ["overhead", "latency_p95", "time_to_exposure"]
 _MARK = "# Found by netsim design."
-_SCENARIO_FILE = OutputKind("a scenario from netsim design", signed(rf"\A{_MARK}"))
+_SCENARIO_FILE = OutputKind("a scenario from netsim design")
 _FILES = {
-    FACTS: OutputKind("a design from netsim", signed(r'\A\{\s*"format": "netsim design"')),
-    TRIALS: OutputKind("a design's trials", headed(".*time_to_exposure,time_low,.*failure.*")),
+    FACTS: OutputKind("a design from netsim"),
+    TRIALS: OutputKind("a design's trials"),
     SCENARIO: _SCENARIO_FILE,
     NEAREST: _SCENARIO_FILE,
 }
@@ -164,7 +164,7 @@ def save(design: Design, folder: Path) -> None:
     with _SCENARIO_FILE.writing(folder / name, overwrite=True) as draft:
         text = f"{_MARK}\n# {design.headline}\n\n{tomli_w.dumps(design.scenario)}"
         draft.write_text(text, encoding="utf-8")
-    write_csv(design.trials, folder / TRIALS)
+    write_csv(design.trials, folder / TRIALS, _FILES[TRIALS], overwrite=True)
     facts = vars(design) | {
         "require": design.require.model_dump(),
         "trials": design.trials.to_dict("list"),

@@ -10,6 +10,7 @@ import pandas as pd
 import netsim.agents.cover
 import netsim.agents.replies  # noqa: F401  # these two register the built-in kinds
 from netsim.agents.behaviour import Script, UserGroup
+from netsim.agents.clients.settings import Size
 from netsim.agents.poisson import Habits
 from netsim.agents.populations import Population, RateTable, SocialGraph
 from netsim.agents.replay import Replay
@@ -114,13 +115,13 @@ class _Replayed(Settings):
     columns: list[str] | None = None
     dayfirst: bool | None = None
     skip: Seconds = 0.0
+    size: Size = 1.0
 
 
 def _replay(table: Table, key: str, files: Files) -> UserTraffic:
-    replay = _Replayed(**table)
-    log = files.find(key, "log", replay.log)
-    load = partial(Replay, log, columns=replay.columns, dayfirst=replay.dayfirst, skip=replay.skip)
-    return UserTraffic(cache(load), ends=True)
+    options = dict(_Replayed(**table))
+    log = files.find(key, "log", options.pop("log"))
+    return UserTraffic(cache(partial(Replay, log, **options)), ends=True)
 
 
 def _sharing(table: Table, key: str, files: Files) -> UserTraffic:

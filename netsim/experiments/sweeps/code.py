@@ -2,7 +2,6 @@
 
 import dis
 import functools
-import hashlib
 import io
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import cloudpickle
 from joblib.hashing import NumpyHasher
 
+from netsim.base.files import file_digest
 from netsim.errors import InputError
 
 _CACHED = type(functools.cache(len))
@@ -97,12 +97,6 @@ def _dumps(value: Any) -> bytes:
     stream = io.BytesIO()
     _Pickler(stream).dump(value)
     return stream.getvalue()
-
-
-def file_digest(path: Path) -> str:
-    """Hash a file's contents."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fingerprint(value: Any, modules: list[ModuleType]) -> str:

@@ -7,17 +7,14 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from netsim.base.files import headed, staged
+from netsim.base.files import OutputKind, staged
 from netsim.errors import InputError, NetsimError
 from netsim.experiments.sweeps.grid import Row
 from netsim.experiments.sweeps.worker import Outcome
 
 FORMAT = 1
 PLAN, JOURNAL, SUMMARY, RESULTS = "sweep.json", "runs.sqlite", "summary.csv", "results.csv"
-_TABLES = {
-    RESULTS: headed(r"(?s:.*,)?repeat,(?s:.*,)?failure"),
-    SUMMARY: headed(r"(?s:.*,)?runs(?s:,.*_high)?"),
-}
+TABLE_FILE = OutputKind("a table of a sweep")
 _SCHEMA = "runs (key TEXT PRIMARY KEY, outcome TEXT)"
 
 
@@ -120,11 +117,14 @@ def read_outcomes(folder: Path, plan: SweepPlan) -> dict[int, Outcome]:
 def open_journal(folder: Path | None, plan: SweepPlan) -> Iterator[Journal]:
     """Take `folder` for this sweep alone, unless it holds another. None keeps runs in memory."""
     if folder:
-        if has_plan := (folder / PLAN).exists():
+        if (folder / PLAN).exists():
             read_plan(folder)  # before a journal is left beside someone else's file
-        for name, is_own in _TABLES.items():
-            if (folder / name).exists() and not (has_plan and is_own(folder / name)):
-                raise InputError(f"{folder / name} would be overwritten; choose another folder")
+        for path in (folder / RESULTS, folder / SUMMARY):
+            if path.exists() and not TABLE_FILE.is_own(path):
+                raise InputError(
+                    f"{path} would be overwritten, and is not as this sweep left it; rename it, "
+                    "or choose another folder"
+                )
         if (folder / RESULTS).exists() and not (folder / JOURNAL).exists():
             raise InputError(f"{folder} has results but no {JOURNAL}; choose another folder")
     with locked_journal(folder) as journal:

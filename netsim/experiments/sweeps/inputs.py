@@ -4,6 +4,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from netsim.base.files import file_digest
 from netsim.errors import InputError
 from netsim.experiments.sweeps import code
 from netsim.experiments.sweeps.worker import InputFile, replace_files
@@ -41,7 +42,7 @@ class InputFiles:
 
     def digest(self, path: str) -> str:
         if path not in self._digests:
-            self._digests[path] = code.file_digest(Path(path))
+            self._digests[path] = file_digest(Path(path))
         return self._digests[path]
 
     def fingerprint(self, marked: Any, modules: list[ModuleType]) -> str:

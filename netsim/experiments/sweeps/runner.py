@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any
 from netsim.base.version import VERSION
 from netsim.errors import NetsimError, unknown
 from netsim.experiments.sweeps import code
-from netsim.experiments.sweeps.folder import RESULTS, SUMMARY, SweepPlan, open_journal, write_plan
+from netsim.experiments.sweeps.folder import (
+    RESULTS,
+    SUMMARY,
+    TABLE_FILE,
+    SweepPlan,
+    open_journal,
+    write_plan,
+)
 from netsim.experiments.sweeps.grid import Point, describe
 from netsim.experiments.sweeps.inputs import InputFiles
 from netsim.experiments.sweeps.worker import Job, Outcome, Task
@@ -115,8 +122,8 @@ def _finish(plan: SweepPlan, outcomes: dict[int, Outcome], folder: Path | None) 
         from netsim.trace.tables import write_csv
 
         write_plan(folder, plan)
-        write_csv(result.summary(), folder / SUMMARY)
-        write_csv(result.rows, folder / RESULTS)
+        write_csv(result.summary(), folder / SUMMARY, TABLE_FILE)
+        write_csv(result.rows, folder / RESULTS, TABLE_FILE)
     if len(failures):
         commonest = failures.value_counts().head(5).items()
         warnings.warn(

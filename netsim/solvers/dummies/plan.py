@@ -1,18 +1,16 @@
 """A dummy plan, and its CSV file."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from netsim.base.files import OutputKind, PathLike, signed
+from netsim.base.files import OutputKind, PathLike
 from netsim.solvers.dummies.traffic import positive_rates
 from netsim.trace.tables import Source, read_table, write_csv
 
 GOALS = ("proportional", "maximin", "uniform")
-# People write plans too. Quotes around one heading mark netsim's, and change nothing for a reader.
-PLAN_FILE = OutputKind("a plan from netsim", signed(r'\Aside,user,"rate"\r?\n'))
+PLAN_FILE = OutputKind("a plan from netsim")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +53,7 @@ class Plan:
 
         Any file but an earlier plan from netsim is replaced only with `overwrite`.
         """
-        with PLAN_FILE.writing(path, overwrite) as draft:
-            write_csv(self.frame(), draft)
-            header = rb'"?side"?,"?user"?,"?rate"?'
-            draft.write_bytes(re.sub(header, b'side,user,"rate"', draft.read_bytes(), count=1))
+        write_csv(self.frame(), path, PLAN_FILE, overwrite)
 
 
 def read_plan(source: Source) -> Plan:

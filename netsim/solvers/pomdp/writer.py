@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from netsim.base.files import OutputKind, PathLike, signed
+from netsim.base.files import OutputKind, PathLike
 from netsim.solvers.pomdp.model import POMDP
 
 _MARK = "# written by netsim"
-POMDP_FILE = OutputKind("a model from netsim", signed(rf"\A{_MARK}"))
+POMDP_FILE = OutputKind("a model from netsim")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _RESERVED = re.compile(
     "discount|values|states|actions|observations|T|O|R|uniform|identity|reward|cost|start|include"

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from netsim.base.files import PathLike, staged
+from netsim.base.files import OutputKind, PathLike, staged
 from netsim.base.units import SECONDS_IN
 from netsim.errors import InputError
 from netsim.trace.tables.columns import Column
@@ -88,10 +88,13 @@ def read_table(
     return table
 
 
-def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
+def write_csv(
+    frame: pd.DataFrame, path: PathLike, kind: OutputKind | None = None, overwrite: bool = False
+) -> None:
     """Write a table, all or nothing, so that spreadsheets and `read_table` both keep its text.
 
     Text that would run as a formula gets an apostrophe before it, which `read_table` takes off.
+    With a `kind`, its rule says what may be replaced.
     """
     header = _guarded(pa.array([str(name) for name in frame.columns], pa.string()))
     columns = [_guarded(to_arrow(column)) for _, column in frame.items()]
@@ -102,7 +105,8 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
 
     quoting = "needed" if holds(r'[",;|\t\r\n]') else "none"
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    with staged(path) as draft, draft.open("wb") as file:
+    writing = kind.writing(path, overwrite) if kind else staged(path)
+    with writing as draft, draft.open("wb") as file:
         if holds("[^[:ascii:]]"):
             file.write(b"\xef\xbb\xbf")  # without it, Excel reads Zoë in a legacy encoding
         for part in ([header[i : i + 1] for i in range(len(header))], columns):
