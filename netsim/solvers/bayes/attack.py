@@ -26,7 +26,7 @@ Cost = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 MAX_MATCHED, MAX_MATCHED_PAIRS = 1_200_000, 9_000_000  # messages on either side, and pairs
 MOVES = 350_000_000  # for each chain by default: about 15 s
 UPKEEP = 8  # what a delivery costs in each sweep beside its moves, in moves
-FEWEST_SWEEPS, USUAL_SWEEPS = 40, 400
+FEWEST_SWEEPS, ENOUGH_SWEEPS, MOST_SWEEPS = 40, 100, 400
 FEW_MESSAGES = 100
 SOME = 0.03
 MISFIT = 0.01  # with more deliveries that no send can have become, the logs may be unrelated
@@ -101,8 +101,9 @@ def bayes(
         messages = messages_of(observed, counts)
         is_sharp = messages.crowd < np.clip(len(sent) / 2, *CROWDS)
         if insists or (is_sharp and unmatchable(messages) < MISFIT + 2 * model.unmatched):
+            stops = [sweeps] if sweeps else _stops(messages)
             chained = matching_posterior(
-                *(messages, known.toarray(), start, sweeps or _sweeps(messages), chains, seed),
+                *(messages, known.toarray(), start, stops, chains, seed),
                 lambda done: progress(part + (1 - part) * done),
             )
             posterior, diagnostics["solver"] = posterior.refined(chained), "matching"
@@ -144,7 +145,9 @@ def _is_unfinished(posterior: Posterior, start: Draw, sent: Floats) -> bool:
     return bool(start.messages.sum() > SOME * sent.sum() and wrong > SOME * len(start.pair))
 
 
-def _sweeps(messages: Messages) -> int:
+def _stops(messages: Messages) -> list[int]:
+    """List the numbers of sweeps after which the chains may stop."""
     moves = np.minimum(messages.candidates.last - messages.candidates.near, TRIES) + UPKEEP
-    wanted = min(FEWEST_SWEEPS + 15 * messages.crowd, USUAL_SWEEPS)
-    return int(max(min(wanted, MOVES // int(moves.sum() + 1)), FEWEST_SWEEPS))
+    wanted = min(ENOUGH_SWEEPS + 12 * messages.crowd, MOST_SWEEPS)
+    most = int(max(min(wanted, MOVES // int(moves.sum() + 1)), FEWEST_SWEEPS))
+    return [most // part for part in (4, 2) if most // part >= ENOUGH_SWEEPS] + [most]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from netsim.base.arrays import Ints
-from netsim.base.compiled import compiled
+from netsim.base.compiled import compiled_with
 from netsim.solvers.bayes.messages import TRIES, Candidates, Odds
 from netsim.solvers.bayes.prior import PriorWeights
 from netsim.solvers.bayes.state import (
@@ -23,9 +23,10 @@ from netsim.solvers.bayes.state import (
 _STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _index = np.uintp  # unsigned, so that Numba need not allow for negative indices
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+RARE = 1 / 32
 
 
-@compiled
+@compiled_with(_nrt=False, fastmath={"reassoc", "contract", "arcp", "nsz"})
 def sweep(
     candidates: Candidates,
     odds: Odds,
@@ -45,8 +46,13 @@ def sweep(
     real, loop, signal, noisy = odds
     each, old, mutual, anyone, oneself, reach, appeal, circle, shared = weights[:9]
     repeat, reply, season, rest, returned, again, closed = weights[9:]
-    source, target, cells, sent, recent_out, recent_in, in_season = state
+    source, target, cells, related, sent, recent_out, recent_in, in_season = state
     deliveries = len(receiver)
+
+    def mark(i: Any, j: Any) -> None:
+        is_related = cells[i, j, COUNT] | cells[i, j, BACK] != 0
+        j %= cells.shape[1]
+        related[i, j >> 3] = related[i, j >> 3] & ~(1 << (j & 7)) | is_related << (j & 7)
 
     def add(s: int, d: int, total: int, recent: int, seasonal: int) -> None:
         if s >= 0 and not (loop[s] > 0 and as_sender[receiver[d]] == sender[s]):
@@ -63,6 +69,9 @@ def sweep(
                 recent_in[as_sender[j]] += recent
                 cells[as_sender[j], as_receiver[i], SEASON] += seasonal
                 in_season[as_sender[j]] += seasonal
+            if total:
+                mark(i, j)
+                mark(as_sender[j], as_receiver[i])
 
     def habits(i: Any, j: Any, own: int) -> float:
         """Sum the habits that take i to j; `own` of this pair's messages are on the move."""
@@ -113,6 +122,16 @@ def sweep(
         lag = delivered_tick[_index(d)] - sent_tick[_index(s)]
         return float(liking * delay[_index(min(lag, len(delay) - 1))])
 
+    def unrelated(s: int, d: int) -> int:
+        """Give 1 if no message passes between the two users, either way, and else 0."""
+        i, j = _index(sender[_index(s)]), receiver[_index(d)]
+        return int(1 - (related[i, _index(j >> 3)] >> (j & 7) & 1))
+
+    def alone(s: int, d: int) -> int:
+        """Give 1 if this match is the only message between its users, and else 0."""
+        i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
+        return int((cells[i, j, COUNT] - 1) | cells[i, j, BACK] == 0)
+
     doubled = spared = 1.0  # without bursts the ratio stays at 1
     stride = -(-deliveries // len(samples))
     for d in range(-LONG_WINDOW, deliveries + LONG_WINDOW + 1):
@@ -156,6 +175,13 @@ def sweep(
             if own and not whole and sent_tick[s] == sent_tick[t] and last[d] == last[e]:
                 continue  # nothing would change but labels
             before = after = 1.0
+            if not (own or whole):
+                # Most offers would trade two related pairs for two unrelated ones. Capping their
+                # chance, and that of the way back to match, rejects them without weighing them.
+                lost = unrelated(t, d) + unrelated(s, e) - alone(s, d) - alone(t, e)
+                if lost == 2 and chance > RARE:
+                    continue
+                after = RARE if lost == -2 else 1.0
             for k in range(4):  # the two old matches, then the two new
                 send, delivery = t if 0 < k < 3 else s, e if k & 1 else d
                 if not whole or min(send, delivery) >= 0:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.network import RelationGraph, network_of
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.prior import FIRST_STRENGTHS, HABITS, OLD, learn, weights_of
-from netsim.solvers.bayes.state import COUNT, FIELDS, first_state
+from netsim.solvers.bayes.state import COUNT, FIELDS, bits_of, first_state
 from netsim.solvers.methods import Progress
 
 FIXED_SWEEPS = 4  # the first guess is near random, and would teach the prior nothing
@@ -20,6 +21,7 @@ RECOUNT = 8  # sweeps between two counts of shared contacts
 SAMPLES = 8_000  # messages from which the prior is learnt at each sweep
 MAX_DRAWS = 100  # kept from each chain
 CONVERGED = 1.2  # the greatest R-hat that passes
+SETTLED = 1.02  # the R-hat under which more sweeps would change next to nothing
 
 
 class Chain:
@@ -62,34 +64,38 @@ class Chain:
         """Add or take back made-up messages, which draw the first sweeps toward the start."""
         row, column = np.divmod(self._start.pair, self._messages.shape[1])
         self._state.cells[row, column, COUNT] += sign * self._start.messages
+        self._state.related[:] = bits_of(self._state.cells)
 
 
 def matching_posterior(
     messages: Messages,
     known: Ints,
     start: Draw,
-    sweeps: int,
+    stops: list[int],
     chains: int,
     seed: int,
     progress: Progress,
 ) -> Posterior:
-    """Run the chains from near `start`. The first half of the `sweeps` is warm-up.
+    """Run the chains from near `start`, to the first of the `stops` at which they have settled.
 
+    The first half of the sweeps is warm-up, and each stop is at least twice the one before.
     Each chain has its own stream, so cores do not change the result.
     """
     running = [
         Chain(messages, known, start, rng) for rng in np.random.default_rng(seed).spawn(chains)
     ]
-    kept = np.linspace(sweeps // 2, sweeps - 1, MAX_DRAWS).astype(int)
-    rows: list[list[Draw]] = []
     with ThreadPoolExecutor(chains) as pool:
-        for number in range(sweeps):
-            networks = list(pool.map(Chain.advance, running))
-            if number in kept:
-                rows.append([Draw(each.pair, each.count) for each in networks])
-            progress((number + 1) / sweeps)
-    by_chain = list(zip(*rows, strict=True))
-    disagreement = r_hat(by_chain, known.size)
+        for done, sweeps in pairwise([0, *stops]):
+            kept = np.linspace(sweeps // 2, sweeps - 1, MAX_DRAWS).astype(int)
+            rows: list[list[Draw]] = []
+            for number in range(done, sweeps):
+                networks = list(pool.map(Chain.advance, running))
+                if number in kept:
+                    rows.append([Draw(each.pair, each.count) for each in networks])
+                progress((number + 1) / stops[-1])
+            by_chain = list(zip(*rows, strict=True))
+            if (disagreement := r_hat(by_chain, known.size)) < SETTLED:
+                break
     strengths = np.mean([chain.strengths for chain in running], axis=0)
     again = float(np.mean([chain.again for chain in running]))
     mutuality = float(np.mean([chain.network.mutual_share for chain in running]))

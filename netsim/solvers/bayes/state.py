@@ -19,13 +19,15 @@ class State(NamedTuple):
     `cells[i, j]` counts the messages from i to j, those going `BACK`, the `RECENT` ones of
     each, and those in `SEASON` both ways together. A pair known to be related starts with one
     message. `COUNT` is far below 0 where a pair is impossible, and `BACK` where it is one user.
-    A spare last row and column take the counts of users who appear on one side only. The other
-    fields add up each sender's row. Loops are counted nowhere.
+    A spare last row and column take the counts of users who appear on one side only.
+    `related` has a bit for each pair with either count not 0; unlike `cells`, it fits in a cache.
+    The other fields add up each sender's row. Loops are counted nowhere.
     """
 
     source: Ints
     target: Ints
     cells: Ints
+    related: Ints
     sent: Ints
     recent_out: Ints
     recent_in: Ints
@@ -54,7 +56,12 @@ def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> St
     cells[:-1, :-1, COUNT][known < 0] += NEVER
     cells[np.arange(senders), given.as_receiver, BACK] = NEVER
     sent = np.bincount(i, minlength=senders + 1)
-    return State(source, target, cells, sent, *np.zeros((3, senders + 1), np.int64))
+    return State(source, target, cells, bits_of(cells), sent, *np.zeros((3, senders + 1), np.int64))
+
+
+def bits_of(cells: Ints) -> Ints:
+    """Give `State.related`."""
+    return np.packbits(cells[..., COUNT] | cells[..., BACK], axis=1, bitorder="little")
 
 
 def unmatchable(messages: Messages) -> float:
