@@ -1,6 +1,7 @@
 """The errors that netsim raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,6 +15,15 @@ class InputError(NetsimError, ValueError):
 
 class SimulationError(NetsimError, RuntimeError):
     """A behaviour or a mix broke a rule of the simulation."""
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Put the name of a file or a key before any `InputError` that is raised within."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
 
 
 def require_known(what: str, words: Iterable[str], choices: Iterable[str], key: str = "") -> None:

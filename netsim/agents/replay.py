@@ -1,6 +1,7 @@
 """Replaying a log of who wrote to whom, and when."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from netsim.agents.behaviour import Behaviour, Process
 from netsim.agents.poisson import Habits
 from netsim.agents.user import User
 from netsim.base.arrays import Floats, Ints
+from netsim.base.ordering import groups
 from netsim.base.settings import seconds
 from netsim.base.wording import duration
 from netsim.errors import InputError
@@ -55,36 +57,26 @@ class Replay:
         senders, receivers = np.split(codes, 2)
         names, times = np.array(found, dtype=object), self.log["time"].to_numpy() - self._skip
         sequence = ("replay", int(rng("replay").integers(2**63)))
-        order = senders.argsort(kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(senders[order])) + 1):
+        for sender, rows in groups(senders):
             contacts, choices = np.unique(receivers[rows], return_inverse=True)
             kept = slice(times[rows].searchsorted(0), None)
-            behaviour = _ReplayedSends(
-                times[rows[kept]],
-                tuple(names[contacts]),
-                choices[kept],
-                sequence,
-                rows[kept],
-                self._size,
-            )
-            yield names[senders[rows[0]]], behaviour
+            sends = times[rows[kept]], tuple(names[contacts]), choices[kept]
+            yield names[sender], _ReplayedSends(*sends, sequence, rows[kept], self._size)
 
 
+@dataclass(eq=False, repr=False)
 class _ReplayedSends(Behaviour):
     """One sender's rows. All senders share a sequence, so equal times keep the log's order."""
 
-    def __init__(
-        self,
-        times: Floats,
-        contacts: Sequence[str],
-        choices: Ints,
-        sequence: object,
-        rows: Ints,
-        size: float,
-    ) -> None:
-        self.contacts, self.starts, self.ends = contacts, 0.0, float(times.max(initial=0))
-        self._times, self._choices, self._sequence, self._rows = times, choices, sequence, rows
-        self._size = size
+    _times: Floats
+    contacts: Sequence[str] = field()
+    _choices: Ints
+    _sequence: object
+    _rows: Ints
+    _size: float
+
+    def __post_init__(self) -> None:
+        self.starts, self.ends = 0.0, float(self._times.max(initial=0))
 
     def __call__(self, user: User) -> Process:
         addresses = user.addresses(self.contacts).take(self._choices)

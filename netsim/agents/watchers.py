@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from netsim.agents.agent import Agent, World
-from netsim.base.arrays import Floats
 from netsim.engine.batch import Row
 from netsim.engine.inbox import Inbox
 from netsim.engine.kernel.tables import SEEN_ON_LINK, SEEN_SENT, SEEN_STORED
@@ -86,12 +85,8 @@ class Watcher(Agent):
         return None if time is None else Sighting(time, event, user, None, row.size)
 
     def _noted(self, row: Row, side: str) -> float | None:
-        position, streams, time = self._position, self._world.streams, row.time
-
-        def random(purpose: str) -> Floats:
-            return streams.uniform(streams.keys(np.array([row.id])), f"{side} {purpose}")
-
-        if position.jitter or position.resolution:
-            time = position.read_clock(np.array([time]), random).item()
-        is_missed = position.miss and random("miss").item() < position.miss
-        return time if position.start <= time < self._end and not is_missed else None
+        position, time, is_seen = self._position, row.time, True
+        if position.jitter or position.resolution or position.miss:
+            noted = position.notice(np.array([time]), np.array([row.id]), side, self._world.streams)
+            time, is_seen = (each.item() for each in noted)
+        return time if is_seen and position.start <= time < self._end else None

@@ -82,3 +82,27 @@ def intervals(limits: Floats, draws: Floats, top: int = 1) -> Ints:
     open_rows = (found < 0).nonzero()[0]
     found[open_rows] = limits.searchsorted(draws.take(open_rows), side="right")
     return found
+
+
+def groups(keys: Ints) -> list[tuple[int, Ints]]:
+    """Give each distinct key in order, with the positions that have it.
+
+    >>> [(key, rows.tolist()) for key, rows in groups(np.array([7, 3, 7]))]
+    [(3, [1]), (7, [0, 2])]
+    """
+    if not len(keys) or (keys == keys[0]).all():
+        return [(key, np.arange(len(keys))) for key in keys[:1].tolist()]
+    order = keys.argsort(kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    return [(keys.item(rows[0]), rows) for rows in parts]
+
+
+def depths(sources: Ints, targets: Ints, nodes: int) -> Ints | None:
+    """Count the edges on the longest path to each node of a graph. With a cycle, give None."""
+    found = np.zeros(nodes, np.int64)
+    while len(targets):
+        found[targets] += 1
+        if (is_fed := np.isin(sources, targets)).all():
+            return None
+        sources, targets = sources[is_fed], targets[is_fed]
+    return found

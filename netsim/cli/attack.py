@@ -10,8 +10,8 @@ from netsim.cli.output import (
     Json,
     Overwrite,
     Plugins,
-    check_suffix,
     check_targets,
+    option,
     print_json,
     print_table,
     progress_bar,
@@ -41,17 +41,13 @@ def attack(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Give the method an option."),
     ] = None,
-    start: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Ignore what came before this time.")
-    ] = None,
+    start: Annotated[str | None, option("TIME", "Ignore what came before this time.")] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="TIME", help='Stop watching at this time, as in "2 days".')
+        str | None, option("TIME", 'Stop watching at this time, as in "2 days".')
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write the estimate for every pair.")
-    ] = None,
+    out: Annotated[Path | None, option("FILE.csv", "Write the estimate for every pair.")] = None,
     graph: Annotated[
-        Path | None, typer.Option(metavar="FILE.graphml", help="Write the graph of linked pairs.")
+        Path | None, option("FILE.graphml", "Write the graph of linked pairs.")
     ] = None,
     plugins: Plugins = None,
     overwrite: Overwrite = False,
@@ -64,9 +60,8 @@ def attack(
     from netsim.solvers.methods import checked_options
 
     options = {key.replace("-", "_"): value for key, value in read_overrides(settings).items()}
-    check_suffix(out, ".csv")  # which no file of a run has
-    check_suffix(graph, ".graphml")
-    check_targets([out, graph], [Path(v) for v in options.values() if isinstance(v, str)])
+    inputs = [Path(value) for value in options.values() if isinstance(value, str)]
+    check_targets(inputs, (out, ".csv"), (graph, ".graphml"))  # which no file of a run has
     ESTIMATE_FILE.check(out, overwrite)
     GRAPH_FILE.check(graph, overwrite)
     netsim.load_plugins(plugins)

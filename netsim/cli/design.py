@@ -14,6 +14,7 @@ from netsim.cli.output import (
     Overwrite,
     Plugins,
     Scheduler,
+    option,
     print_json,
     progress_bar,
     read_overrides,
@@ -22,9 +23,7 @@ from netsim.cli.output import (
 
 def design(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The design's TOML file.")],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where results go. An interrupted search resumes.")
-    ],
+    out: Annotated[Path, option("DIR", "Where results go. An interrupted search resumes.")],
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     overrides: Overrides = None,

@@ -10,19 +10,21 @@ import typer
 from netsim.base.files import OutputKind
 from netsim.base.wording import duration
 from netsim.cli.output import (
+    Columns,
     DayFirst,
     Json,
     Overrides,
     Overwrite,
     Plugins,
-    check_suffix,
     check_targets,
+    column_names,
+    option,
     print_json,
     print_table,
     progress_bar,
     read_overrides,
 )
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 
 if TYPE_CHECKING:
     from netsim.experiments.dummy_design.check import Check
@@ -41,41 +43,35 @@ _MEASURES = {
 }
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
 def dummies(
     file: Annotated[
         Path | None,
         typer.Argument(metavar="SCENARIO", help="Traffic and mix. The plan replaces its own."),
     ] = None,
-    budget: Annotated[float | None, _option("N", "Dummies per second, in all.")] = None,
+    budget: Annotated[float | None, option("N", "Dummies per second, in all.")] = None,
     goal: Annotated[
-        str | None, _option("GOAL", "proportional (the default), maximin or uniform.", "--goal")
+        str | None, option("GOAL", "proportional (the default), maximin or uniform.", "--goal")
     ] = None,
     error: Annotated[
-        float | None, _option("MSE", "Find the least budget that leaves every pair this error.")
+        float | None, option("MSE", "Find the least budget that leaves every pair this error.")
     ] = None,
     observe: Annotated[
-        str | None, _option("TIME", "How long the attacker watches. Default: the whole run.")
+        str | None, option("TIME", "How long the attacker watches. Default: the whole run.")
     ] = None,
     max_latency: Annotated[
-        str | None, _option("p95=600", "Also choose the pool's period and alpha, within this.")
+        str | None, option("p95=600", "Also choose the pool's period and alpha, within this.")
     ] = None,
-    sender_share: Annotated[float | None, _option("SHARE", "Fix the senders' part.")] = None,
+    sender_share: Annotated[float | None, option("SHARE", "Fix the senders' part.")] = None,
     weights: Annotated[
-        Path | None, _option("FILE.csv", "Who needs more protection: sender, receiver, weight.")
+        Path | None, option("FILE.csv", "Who needs more protection: sender, receiver, weight.")
     ] = None,
-    start: Annotated[str | None, _option("TIME", "Take the rates from this time on.")] = None,
-    until: Annotated[str | None, _option("TIME", "Take the rates up to this time.")] = None,
+    start: Annotated[str | None, option("TIME", "Take the rates from this time on.")] = None,
+    until: Annotated[str | None, option("TIME", "Take the rates up to this time.")] = None,
     sends: Annotated[
-        Path | None, _option("LOG", "Plan from a log of sends (time, user), and --deliveries.")
+        Path | None, option("LOG", "Plan from a log of sends (time, user), and --deliveries.")
     ] = None,
-    deliveries: Annotated[Path | None, _option("LOG", "The log of deliveries.")] = None,
-    columns: Annotated[
-        str | None, _option("NAMES", "The logs' columns in order, as in time,user, if unclear.")
-    ] = None,
+    deliveries: Annotated[Path | None, option("LOG", "The log of deliveries.")] = None,
+    columns: Columns = None,
     dayfirst: DayFirst = None,
     sigmas: Annotated[
         float, typer.Option(metavar="Z", help="Standard errors at which a pair is exposed.")
@@ -85,9 +81,9 @@ def dummies(
         int, typer.Option(metavar="N", min=1, help="Stop the check after about so many messages.")
     ] = 2_000_000,
     method: Annotated[str, typer.Option(metavar="NAME", help="The check's attack.")] = "auto",
-    out: Annotated[Path | None, _option("PLAN.csv", "Write the plan.")] = None,
+    out: Annotated[Path | None, option("PLAN.csv", "Write the plan.")] = None,
     exposure: Annotated[
-        Path | None, _option("FILE.csv", "Write each related pair's time to exposure.")
+        Path | None, option("FILE.csv", "Write each related pair's time to exposure.")
     ] = None,
     overrides: Overrides = None,
     plugins: Plugins = None,
@@ -104,20 +100,16 @@ def dummies(
     from netsim.trace.tables import write_csv
 
     netsim.load_plugins(plugins)
-    if method not in method_names():
-        raise InputError(unknown("method", method, method_names()))
+    require_known("method", [method], method_names())
     changes = read_overrides(overrides)
     if sends and deliveries:
-        names = [name.strip() for name in columns.split(",")] if columns else None
-        logs = [sends, deliveries]
+        logs, names = [sends, deliveries], column_names(columns)
         settings, inputs = _from_logs(file, changes, logs, columns=names, dayfirst=dayfirst)
     elif file and not sends and not deliveries:
         settings, inputs = _from_scenario(file, changes)
     else:
         raise InputError("name a scenario file, or both logs with --sends and --deliveries")
-    check_targets([out, exposure], [file, weights, *inputs, *(plugins or ())])
-    check_suffix(out, ".csv")
-    check_suffix(exposure, ".csv")
+    check_targets([file, weights, *inputs, *(plugins or ())], (out, ".csv"), (exposure, ".csv"))
     PLAN_FILE.check(out, overwrite)
     _EXPOSURE_FILE.check(exposure, overwrite)
     with progress_bar("Pilot run") as progress:
@@ -186,7 +178,7 @@ def _from_logs(
     file: Path | None, overrides: dict[str, Any], logs: list[Path], **layout: Any
 ) -> tuple[dict[str, Any], list[Path]]:
     import netsim
-    from netsim.experiments.scenario.public_part import read_public_part
+    from netsim.experiments.scenario.scenario import read_public_part
 
     system = read_public_part(file, overrides | {"dummies": []})
     source = netsim.read_sightings(logs[0], logs[1], **layout)
@@ -250,6 +242,7 @@ def _exposed(check: "Check") -> Iterator[tuple[str, ...]]:
 
 def _print_check(check: "Check", design: "DummyDesign", is_stand_in: bool) -> None:
     names = {"strongest": check.method, "blind": "blind guess"}
+    names[check.method] = f"{check.method}, raw"  # if that is the formula's attack too
     rows = [
         ("" if place else label, names.get(attacker, attacker), *figures)
         for measure, label in _MEASURES.items()

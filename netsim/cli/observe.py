@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from netsim.cli.output import (
+    Columns,
     DayFirst,
     Json,
     Overrides,
     Plugins,
+    column_names,
+    option,
     print_json,
     print_table,
     quoted,
@@ -21,7 +24,7 @@ from netsim.errors import InputError
 def observe(
     sends: Annotated[Path, typer.Argument(help="A table of who sent, and when.")],
     deliveries: Annotated[Path, typer.Argument(help="A table of who received, and when.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to save the observation.")],
+    out: Annotated[Path, option("DIR", "Where to save the observation.")],
     system: Annotated[
         Path | None,
         typer.Option(
@@ -31,10 +34,7 @@ def observe(
         ),
     ] = None,
     overrides: Overrides = None,
-    columns: Annotated[
-        str | None,
-        typer.Option(metavar="NAMES", help="The columns in order, as in time,user, if unclear."),
-    ] = None,
+    columns: Columns = None,
     dayfirst: DayFirst = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the observation that DIR holds.")
@@ -44,7 +44,7 @@ def observe(
 ) -> None:
     """Save your own logs of sends and deliveries as an observation to attack."""
     import netsim
-    from netsim.experiments.scenario.public_part import read_public_part
+    from netsim.experiments.scenario.scenario import read_public_part
     from netsim.trace import folders
 
     netsim.load_plugins(plugins)
@@ -53,7 +53,7 @@ def observe(
     for log in sends, deliveries:
         if log.resolve() in [out.resolve() / f"{side}.parquet" for side in ("sends", "deliveries")]:
             raise InputError(f"{log} would be replaced; choose another folder for --out")
-    names = [name.strip() for name in columns.split(",")] if columns else None
+    names = column_names(columns)
     observed = netsim.observe(sends, deliveries, columns=names, dayfirst=dayfirst, **public)
     observed.save(out, overwrite=overwrite)
     facts = {

@@ -16,24 +16,27 @@ import typer
 
 from netsim.errors import InputError
 
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    """Describe an option whose default needs no showing."""
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Plugins = Annotated[
-    list[Path] | None,
-    typer.Option("--plugin", metavar="FILE.py", help="Load your own behaviours, mixes or attacks."),
+    list[Path] | None, option("FILE.py", "Load your own behaviours, mixes or attacks.", "--plugin")
 ]
 Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+    list[str] | None, option("KEY=VALUE", "Change a setting. May be repeated.", "--set")
+]
+Columns = Annotated[
+    str | None, option("NAMES", "The logs' columns in order, as in time,user, if unclear.")
 ]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace files that netsim did not write, too.")
 ]
-Jobs = Annotated[
-    int | None, typer.Option(metavar="N", help="Worker processes. Default: one per core.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
-]
+Jobs = Annotated[int | None, option("N", "Worker processes. Default: one per core.")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Run on this Dask cluster instead.")]
 DayFirst = Annotated[
     bool | None,
     typer.Option("--dayfirst/--monthfirst", help="How to read 01/02/2024, if unclear."),
@@ -58,21 +61,27 @@ def read_overrides(overrides: Sequence[str] | None) -> dict[str, Any]:
     return values
 
 
-def check_targets(targets: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """Refuse to write over a folder, an input or another output, even with --overwrite."""
+def check_targets(inputs: Sequence[Path | None], *targets: tuple[Path | None, str]) -> None:
+    """Refuse to write over a folder, an input or another output, even with --overwrite.
+
+    Each target comes with the suffixes that it may have. Any other belies the contents, and may
+    be that of a key, a model or a graph.
+    """
     taken = [path.resolve() for path in inputs if path]
-    for target in filter(None, targets):
+    for target, suffixes in targets:
+        if not target:
+            continue
         if target.is_dir():
             raise InputError(f"{target} is a folder; name a file to write")
         if target.resolve() in taken:
             raise InputError(f"{target} is an input or another output; write somewhere else")
+        if target.suffix.lower() not in suffixes.split():
+            raise InputError(f"{target}: end the name in {suffixes.replace(' ', ' or ')}")
         taken.append(target.resolve())
 
 
-def check_suffix(target: Path | None, *suffixes: str) -> None:
-    """Refuse a name that belies the contents, and may be that of a key, a model or a graph."""
-    if target and target.suffix.lower() not in suffixes:
-        raise InputError(f"{target}: end the name in {' or '.join(suffixes)}")
+def column_names(given: str | None) -> list[str] | None:
+    return [name.strip() for name in given.split(",")] if given else None
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -13,13 +13,13 @@ from netsim.cli.output import (
     DayFirst,
     Json,
     Overwrite,
-    check_suffix,
     check_targets,
+    option,
     print_json,
     print_table,
     progress_bar,
 )
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 
 if TYPE_CHECKING:
     from netsim.solvers.sharing import Advice, Policy, Tampering
@@ -31,36 +31,29 @@ _TREE_FILE = OutputKind("a policy tree from netsim")
 _MOST_SHOWN = 32  # scenarios in the table, unless --show asks for more
 
 
-def _file(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 def policy(
     path: Annotated[Path, typer.Argument(metavar="MODEL.toml|FILE.pomdp")],
     horizon: Annotated[
-        int | None, typer.Option(metavar="N", help="Epochs still to come, in place of the model's.")
+        int | None, option("N", "Epochs still to come, in place of the model's.")
     ] = None,
     history: Annotated[
-        Path | None, _file("ALARMS.csv", "Past packets: time, recipient, outcome.")
+        Path | None, option("ALARMS.csv", "Past packets: time, recipient, outcome.")
     ] = None,
     dayfirst: DayFirst = None,
     method: Annotated[str, typer.Option(metavar="NAME", help="auto, exact or fast.")] = "auto",
     effort: Annotated[float, typer.Option(help="Scale the work allowed.")] = 1,
-    show: Annotated[
-        int | None, typer.Option(metavar="N", help="Epochs in the table and the tree.")
-    ] = None,
+    show: Annotated[int | None, option("N", "Epochs in the table and the tree.")] = None,
     tampering: Annotated[
-        Path | None, _file("CURVE.csv", "Find the recipient's best row of detection and quality.")
+        Path | None, option("CURVE.csv", "Find the recipient's best row of detection and quality.")
     ] = None,
-    out: Annotated[Path | None, _file("FILE.csv", "Write the table that is shown.")] = None,
-    tree: Annotated[Path | None, _file("FILE.png", "Draw the policy: PNG, SVG or PDF.")] = None,
-    export: Annotated[Path | None, _file("FILE.pomdp", "Write the model as a POMDP.")] = None,
+    out: Annotated[Path | None, option("FILE.csv", "Write the table that is shown.")] = None,
+    tree: Annotated[Path | None, option("FILE.png", "Draw the policy: PNG, SVG or PDF.")] = None,
+    export: Annotated[Path | None, option("FILE.pomdp", "Write the model as a POMDP.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Find whom to share data with, or solve a POMDP in Cassandra's format."""
-    if method not in _POMDP_METHODS:
-        raise InputError(unknown("method", method, _POMDP_METHODS))
+    require_known("method", [method], _POMDP_METHODS)
     if not effort > 0:
         raise InputError(f"effort must be above 0, not {effort:g}")
     if path.name.lower().endswith((".pomdp", ".pomdp.txt")):  # as a browser or Notepad saves it
@@ -69,10 +62,8 @@ def policy(
         return _solve_pomdp(path, horizon, method, effort, as_json)
     if history and (tampering or export):
         raise InputError("--tampering and --export start from the priors; leave out --history")
-    check_targets([out, tree, export], [path, history, tampering])
-    check_suffix(out, ".csv")
-    check_suffix(tree, ".png", ".svg", ".pdf")
-    check_suffix(export, ".pomdp")
+    outputs = (out, ".csv"), (tree, ".png .svg .pdf"), (export, ".pomdp")
+    check_targets([path, history, tampering], *outputs)
 
     from netsim.solvers import sharing
 

@@ -5,19 +5,15 @@ from typing import Annotated
 
 import typer
 
-from netsim.cli.output import Json, Overwrite, Plugins, print_json, progress_bar
+from netsim.cli.output import Json, Overwrite, Plugins, option, print_json, progress_bar
 
 
 def report(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="A run, its observed/ folder, or a sweep.")
     ],
-    method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The attack to run; auto by default.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write here, not to DIR/report.html.")
-    ] = None,
+    method: Annotated[str | None, option("NAME", "The attack to run; auto by default.")] = None,
+    out: Annotated[Path | None, option("FILE.html", "Write here, not to DIR/report.html.")] = None,
     plugins: Plugins = None,
     overwrite: Overwrite = False,
     as_json: Json = False,

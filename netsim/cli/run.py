@@ -9,6 +9,7 @@ from netsim.cli.output import (
     Json,
     Overrides,
     Plugins,
+    option,
     print_json,
     print_table,
     progress_bar,
@@ -19,7 +20,7 @@ from netsim.cli.output import (
 
 def run(
     file: Annotated[Path, typer.Argument(metavar="SCENARIO", help="The scenario's TOML file.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to save the run.")],
+    out: Annotated[Path, option("DIR", "Where to save the run.")],
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Use this seed instead of the file's.")
     ] = None,

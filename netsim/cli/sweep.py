@@ -15,6 +15,7 @@ from netsim.cli.output import (
     Overrides,
     Plugins,
     Scheduler,
+    option,
     print_json,
     progress_bar,
     quoted,
@@ -24,9 +25,7 @@ from netsim.cli.output import (
 
 def sweep(
     file: Annotated[Path, typer.Argument(metavar="SWEEP", help="The sweep's TOML file.")],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where results go. An interrupted sweep resumes.")
-    ],
+    out: Annotated[Path, option("DIR", "Where results go. An interrupted sweep resumes.")],
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     overrides: Overrides = None,

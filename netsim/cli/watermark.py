@@ -12,8 +12,8 @@ from netsim.base.files import OutputKind
 from netsim.cli.output import (
     Json,
     Overwrite,
-    check_suffix,
     check_targets,
+    option,
     print_json,
     print_table,
     progress_bar,
@@ -31,17 +31,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-KeyFile = Annotated[Path, typer.Option(metavar="FILE", help="The file that holds the secret key.")]
-Recipients = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Repeat for each name.")]
-Names = Annotated[
-    Path | None, typer.Option(metavar="FILE.csv", help="A table with a column `recipient`.")
-]
-LedgerFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="By default, the key file with .ledger added.")
-]
-Wait = Annotated[
-    str, typer.Option(metavar="TIME", help="How long a copy is pending before it counts as quiet.")
-]
+KeyFile = Annotated[Path, option("FILE", "The file that holds the secret key.")]
+Recipients = Annotated[list[str] | None, option("NAME", "Repeat for each name.")]
+Names = Annotated[Path | None, option("FILE.csv", "A table with a column `recipient`.")]
+LedgerFile = Annotated[Path | None, option("FILE", "By default, the key file with .ledger added.")]
+Wait = Annotated[str, option("TIME", "How long a copy is pending before it counts as quiet.")]
 SHOWN = 10
 
 
@@ -69,11 +63,11 @@ def embed(
     names: Names = None,
     psnr: Annotated[
         float | None,
-        typer.Option(metavar="DB", help="42 by default; lower is stronger and more visible."),
+        option("DB", "42 by default; lower is stronger and more visible."),
     ] = None,
     change: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN=MOST", help="A table's column, and the most it may change."),
+        option("COLUMN=MOST", "A table's column, and the most it may change."),
     ] = None,
     ledger: LedgerFile = None,
     overwrite: Overwrite = False,
@@ -111,7 +105,7 @@ def detect(
     ] = False,
     history: Annotated[
         Path | None,
-        typer.Option(metavar="ALARMS.csv", help="Record a confirmed leak, and write the history."),
+        option("ALARMS.csv", "Record a confirmed leak, and write the history."),
     ] = None,
     wait: Wait = "7 days",
     ledger: LedgerFile = None,
@@ -151,9 +145,7 @@ def detect(
 @app.command("history")
 def show_history(
     key_file: KeyFile,
-    out: Annotated[
-        Path | None, typer.Option(metavar="ALARMS.csv", help="For `netsim policy --history`.")
-    ] = None,
+    out: Annotated[Path | None, option("ALARMS.csv", "For `netsim policy --history`.")] = None,
     wait: Wait = "7 days",
     ledger: LedgerFile = None,
     overwrite: Overwrite = False,
@@ -187,8 +179,7 @@ def _check_history(
     book: "Ledger", path: Path | None, wait: str, overwrite: bool, inputs: list[Path | None]
 ) -> "pd.DataFrame":
     """Give the history as it stands, or refuse before anything is recorded."""
-    check_targets([path], [book.key.path, book.path, *inputs])
-    check_suffix(path, ".csv")
+    check_targets([book.key.path, book.path, *inputs], (path, ".csv"))
     table = book.history(wait)
     OutputKind("this ledger's history, unedited", partial(_adds_nothing, table)).check(
         path, overwrite

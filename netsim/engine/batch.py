@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from netsim.base.arrays import Bools
 from netsim.engine.kernel.tables import PACKET
 
 Batch = NDArray[Any]
@@ -50,8 +49,3 @@ def join(batches: Sequence[Batch]) -> Batch:
         return batches[0] if batches else EMPTY
     # NumPy would copy structured rows field by field.
     return np.concatenate([batch.view(np.int64) for batch in batches]).view(batches[0].dtype)
-
-
-def split(batch: Batch, chosen: Bools) -> tuple[Batch, Batch]:
-    """Give the chosen rows, and the others."""
-    return batch.compress(chosen), batch.compress(~chosen)

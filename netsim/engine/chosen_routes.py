@@ -13,7 +13,7 @@ from netsim.base.streams import IDS_PER_ORIGIN, Streams
 from netsim.engine.event_loop import EventLoop
 from netsim.engine.kernel.tables import NOBODY
 from netsim.engine.names import Names
-from netsim.errors import InputError, SimulationError
+from netsim.errors import InputError, SimulationError, about
 from netsim.network.topology import RouteChoice
 
 
@@ -68,10 +68,8 @@ class ChosenRoutes:
             ) from error
         if isinstance(mixes, str) or not hasattr(mixes, "__iter__"):
             raise InputError(f"route: should give a list of mixes' names, not {mixes!r}")
-        try:
+        with about("route"):
             number = self._loop.route(path := tuple(map(str, mixes)))
-        except InputError as error:
-            raise InputError(f"route: {error}") from None
         self._used[path] += 1
         return number
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from netsim.base.arrays import Floats, Ints
+from netsim.base.arrays import Floats
+from netsim.base.ordering import depths, groups
 from netsim.base.streams import Streams
 from netsim.engine.batch import Batch, Row, packing
 from netsim.engine.blocks import Block, words
@@ -66,7 +67,8 @@ class EventLoop:
         }
         self._sizes = wiring.nodes["size"]
         if self.calls or state.width:
-            wiring.nodes["level"] = wiring.levels()
+            levels = depths(wiring.sources[1:], wiring.edges["target"][1:], len(wiring.nodes))
+            wiring.nodes["level"] = 0 if levels is None else levels
             self._grow(deferred=MAX_DEFERRED)
         self._top_level = state.parked_level = int(wiring.nodes["level"].max())
         self._make_room()
@@ -188,15 +190,16 @@ class EventLoop:
         if self.calls:
             batch = packets.take(rows)
             mixes = batch["node"] * (batch["stage"] == tables.DELAY_WANTED)
-            for node, own in _groups(mixes, np.arange(len(rows))):
+            for node, own in groups(mixes):
                 if node:
                     delayed = batch if len(own) == len(batch) else batch.take(own)
                     self.tables.departures[own] = self.calls[node].departures(delayed)
             rows = rows[mixes == 0]
         if len(rows):
             cells = np.add.outer(rows * state.width, np.arange(state.width)).ravel()
-            for law, own in _groups(self.tables.laws[cells], cells):
+            for law, places in groups(self.tables.laws[cells]):
                 if law:
+                    own = cells[places]
                     shares = self.tables.latencies[own]
                     self.tables.latencies[own] = delay_quantiles(self.wiring.laws[law], shares)
         state.unparked, state.parked, state.parked_from = state.parked, 0, math.inf
@@ -278,12 +281,3 @@ class EventLoop:
 
 def _columns(table: Batch, rows: int) -> Columns:
     return {key: table[key][0, :rows] for key in table.dtype.names or ()}
-
-
-def _groups(keys: Ints, values: Ints) -> list[tuple[int, Ints]]:
-    """Give each distinct key, with the values that have it."""
-    if not len(keys) or (keys == keys[0]).all():
-        return [(key, values) for key in keys[:1].tolist()]
-    order = keys.argsort(kind="stable")
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return list(zip(keys[order[starts]].tolist(), np.split(values[order], starts[1:]), strict=True))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netsim.base.ordering import in_order
-from netsim.engine.batch import Batch, Row, join, split
+from netsim.base.ordering import groups, in_order
+from netsim.engine.batch import Batch, Row, join
 from netsim.engine.inbox import Inbox
 from netsim.engine.kernel.tables import MAIL, NOBODY, PACKET, RECORDED
 from netsim.engine.names import Names, PerUser
@@ -135,8 +135,8 @@ class Mail:
         batch = batch.take(in_order(batch["time"].copy(), batch["step"], batch["id"]))
         now, times = scheduler.env.now, batch["time"]
         is_past = (times < now) | (times == now) & (batch["step"] < scheduler.step_at(now))
-        missed, coming = split(batch, is_past)
-        for row in missed.compress(missed["time"] >= since)[list(Row._fields)].tolist():
+        coming = batch.compress(~is_past)
+        for row in batch.compress(is_past & (times >= since))[list(Row._fields)].tolist():
             self._hand_over(row, inbox.unread.append)
         scheduler.env.call_soon(inbox.serve)
         if len(coming) and user not in self._opened:
@@ -146,7 +146,5 @@ class Mail:
     def _sort_shelf(self) -> None:
         if self._unsorted_shelf:
             batch, self._unsorted_shelf = join(self._unsorted_shelf), []
-            batch = batch.take(batch["receiver"].argsort())
-            users, starts = np.unique(batch["receiver"], return_index=True)
-            for user, part in zip(users.tolist(), np.split(batch, starts[1:]), strict=True):
-                self._shelf[user].append(part)
+            for user, rows in groups(batch["receiver"]):
+                self._shelf[user].append(batch.take(rows))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from netsim.base.streams import Streams
 from netsim.engine.batch import Batch
 from netsim.errors import NetsimError, SimulationError
 from netsim.mixes.rules import Pool
+
+T = TypeVar("T")
 
 
 class RuleCalls:
@@ -31,12 +33,7 @@ class RuleCalls:
         def random() -> Floats:
             return streams.uniform(streams.keys(batch["id"], batch["hop"]), f"mix {next(calls)}")
 
-        try:
-            times = np.array(self._rule.departures(arrivals.copy(), random), dtype=np.float64)
-        except NetsimError:
-            raise
-        except Exception as error:
-            raise self._fault(f"raised {type(error).__name__}: {error}") from error
+        times = self._ask(lambda: np.array(self._rule.departures(arrivals.copy(), random), float))
         if times.shape != arrivals.shape:
             raise self._fault(
                 f"gave {times.size} departures for {len(batch)} arrivals; each leaves exactly once"
@@ -54,15 +51,18 @@ class RuleCalls:
     def release(self, size: int, now: float) -> int | Bools:
         """Say how many packets leave a `PoolMix`, or give a mask of them."""
         self._pool.size, self._pool.now = size, now
+        answer = self._ask(self._rule.release, self._pool)
+        if type(answer) is int and 0 <= answer <= size:
+            return answer
+        return self._checked(answer, size, f"at {now:g} s, from a pool of {size}")
+
+    def _ask(self, rule: Callable[..., T], *arguments: Any) -> T:
         try:
-            answer = self._rule.release(self._pool)
+            return rule(*arguments)
         except NetsimError:
             raise
         except Exception as error:
             raise self._fault(f"raised {type(error).__name__}: {error}") from error
-        if type(answer) is int and 0 <= answer <= size:
-            return answer
-        return self._checked(answer, size, f"at {now:g} s, from a pool of {size}")
 
     def _checked(self, answer: Any, size: int, when: str) -> int | Bools:
         chosen = np.asarray(answer)

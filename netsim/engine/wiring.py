@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from netsim.base.arrays import Ints
 from netsim.base.streams import Streams
 from netsim.engine.batch import Batch
 from netsim.engine.kernel import tables
@@ -94,17 +93,6 @@ class Wiring:
         while len(found := self.sources[1:][leads[edges["target"]] & ~leads[self.sources[1:]]]):
             leads[found] = True
         self.nodes["leads_to_event"] = leads
-
-    def levels(self) -> Ints:
-        """Count the links on the longest path to each node. With a cycle, give 0 for all."""
-        sources, targets = self.sources[1:], self.edges["target"][1:]
-        levels = np.zeros(len(self.nodes), np.int64)
-        while len(targets):
-            levels[targets] += 1
-            if (goes_on := np.isin(sources, targets)).all():
-                return np.zeros_like(levels)
-            sources, targets = sources[goes_on], targets[goes_on]
-        return levels
 
     def _number(self, name: str) -> int:
         if name not in self.numbers:

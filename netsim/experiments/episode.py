@@ -10,7 +10,7 @@ from scipy.special import bdtr
 
 from netsim.agents.sharing import outcome
 from netsim.base.clock import ticks
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.solvers.sharing import Advice, SharingModel, advise
 from netsim.solvers.sharing.partner import Share
 from netsim.trace.run import Run
@@ -46,8 +46,7 @@ class Episode:
         if sender is None and len(senders) > 1:
             raise InputError(f"say which sharing sender: {', '.join(senders.index)}")
         self.sender = str(senders.index[0]) if sender is None else sender
-        if self.sender not in senders.index:
-            raise InputError(unknown("sharing sender", self.sender, senders.index))
+        require_known("sharing sender", [self.sender], senders.index)
         facts = senders.to_dict("index")[self.sender]
         self.model = SharingModel(**json.loads(facts["model"]))
         self.patience, self.period = int(facts["patience"]), float(self.model.period or 0)

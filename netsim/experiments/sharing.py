@@ -16,7 +16,7 @@ from netsim.agents.sharing import (
 )
 from netsim.agents.user import User
 from netsim.base.settings import seconds
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.solvers.sharing import SharingModel, solve
 from netsim.solvers.sharing.partner import Partner
 
@@ -123,14 +123,11 @@ class Sharing:
 
 
 def _check_cast(recipients: Mapping[str, Script], names: list[str], *, marked: bool) -> None:
+    require_known("recipient", recipients, names)
     for name, behaviour in recipients.items():
-        if name not in names:
-            raise InputError(unknown("recipient", name, names))
-        if not isinstance(behaviour, Recipient):
-            continue
-        if marked and behaviour.detection is not None:
+        if marked and getattr(behaviour, "detection", None) is not None:
             raise InputError(f"{name!r}: real marks set their own detection; give tamper instead")
-        if not marked and behaviour.tamper:
+        if not marked and getattr(behaviour, "tamper", None):
             raise InputError(
                 f"{name!r} has nothing to tamper with; give a key and contents, or give detection"
             )

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, safely_cast_index_arrays
 from scipy.sparse.linalg import spsolve_triangular
 
 from netsim.base.arrays import Floats, Ints
+from netsim.base.ordering import depths
 from netsim.errors import InputError
 
 Mixes = Mapping[str, Mapping[str, Any]]
@@ -196,16 +197,11 @@ def _successive(ids: Ints) -> tuple[Ints, Ints]:
 def _order(times: Floats, sources: Ints, targets: Ints) -> Ints:
     """Give each firing a place after all that feed it, even within one instant."""
     at_once = times[sources] == times[targets]
-    sources, targets, depth = sources[at_once], targets[at_once], np.zeros(len(times), np.int64)
-    while len(sources):
-        depth[targets] += 1
-        is_fed = np.isin(sources, targets)
-        if is_fed.all():
-            raise InputError(
-                "messages go round a cycle of mixes within one instant, so entropy cannot order "
-                "them; give the links a latency"
-            )
-        sources, targets = sources[is_fed], targets[is_fed]
+    if (depth := depths(sources[at_once], targets[at_once], len(times))) is None:
+        raise InputError(
+            "messages go round a cycle of mixes within one instant, so entropy cannot order "
+            "them; give the links a latency"
+        )
     place = np.empty(len(times), np.int64)
     place[np.lexsort((depth, times))] = np.arange(len(times))
     return place

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from netsim.base.arrays import Floats, Ints
+from netsim.base.ordering import groups
 from netsim.errors import InputError
 from netsim.trace.codes import MIX_DUMMY
 from netsim.trace.run import Run
@@ -31,10 +32,9 @@ def occupancy(run: Run) -> pd.DataFrame:
     for mix, arrived, left in _stays(run):
         entered += np.bincount(mix, minlength=count)
         held_for += np.bincount(mix, left - arrived, count)
-        for number, rows in pd.Series(mix).groupby(mix).indices.items():
-            at, arrivals = int(number), arrived[rows]  # type: ignore[call-overload]
+        for at, rows in groups(mix):
             departures = np.sort(np.append(leaving[at], left[rows]))
-            gone = departures.searchsorted(arrivals, "right")
+            gone = departures.searchsorted(arrived[rows], "right")
             held = len(leaving[at]) + np.arange(1, len(rows) + 1) - gone
             peak[at], leaving[at] = held.max(initial=peak[at]), departures[gone[-1] :]
     mean = held_for / run.until if run.until else np.nan

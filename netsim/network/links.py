@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from netsim.base.arrays import Floats
 from netsim.base.settings import Probability, Settings, seconds
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 
 _EXACT_VALUES = 1 << 16  # of a discrete law. Past them, its table has steps of `_GROWTH`
 _GROWTH = 2.0**-12
@@ -29,7 +29,7 @@ def _delay(value: Any) -> Any:
             "should be seconds, or a distribution with its parameters, such as "
             'scipy.stats.expon(scale=0.05) or {distribution = "expon", scale = 0.05}'
         )
-    lowest = least_delay(value)
+    lowest = float(value.support()[0])
     if np.isnan(lowest):
         raise InputError("the distribution's parameters are out of range")
     if lowest < 0:
@@ -66,13 +66,11 @@ def _by_name(table: dict[str, Any]) -> Any:
     if "distribution" not in table:
         raise InputError('name a SciPy distribution, as in {distribution = "expon", scale = 0.05}')
     name = str(table.pop("distribution"))
-    if name not in families:
-        raise InputError(unknown("distribution", name, families))
+    require_known("distribution", [name], families)
     shapes = (families[name].shapes or "").replace(",", " ").split()
     keys = [*shapes, "loc", *(["scale"] if hasattr(families[name], "pdf") else [])]
+    require_known(f"parameter of {name}", table, keys)
     for key, number in table.items():
-        if key not in keys:
-            raise InputError(unknown(f"parameter of {name}", key, keys))
         if key in ("loc", "scale"):
             table[key] = seconds(number)
         if not is_number(table[key]):
@@ -83,11 +81,6 @@ def _by_name(table: dict[str, Any]) -> Any:
 
 
 Delay = Annotated[Any, BeforeValidator(_delay)]
-
-
-def least_delay(delay: Delay) -> float:
-    """Give the shortest time that a delay can take."""
-    return delay if isinstance(delay, float) else float(delay.support()[0])
 
 
 def delay_quantiles(delay: Delay, shares: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from netsim.base.settings import Rate
-from netsim.errors import InputError, require_known, unknown
+from netsim.errors import InputError, about, require_known, unknown
 from netsim.mixes.rules import ProcessMix, as_mix
 from netsim.network.graphs import directed_edges
 from netsim.network.latencies import read_latencies
@@ -200,14 +200,12 @@ class Network(Link):
 
 
 def _edge(ends: Ends, usual: Link, own: dict[str, Any]) -> Edge:
-    try:
+    with about(f"link {' -> '.join(ends)}"):
         own = dict(own)
         weight = own.pop("weight", 1.0)
         if not is_number(weight) or not 0 <= weight < math.inf:
             raise InputError(f"weight: should be a number, 0 or more, not {weight!r}")
         return Edge(ends[1], Link(**(dict(usual) | own)) if own else usual, float(weight))
-    except InputError as error:
-        raise InputError(f"link {' -> '.join(ends)}: {error}") from None
 
 
 def _check_routes(edges: dict[str, list[Edge]], hops: int | None) -> None:

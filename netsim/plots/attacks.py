@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from netsim.base.wording import label, time_unit
-from netsim.errors import InputError, unknown
+from netsim.errors import require_known
 from netsim.plots.style import ATTACK, BLIND, INK, TRUTH, as_percent, fit_scale, legend, styled
 from netsim.solvers.classification import Curves
 from netsim.solvers.estimate import Estimate
@@ -32,8 +32,7 @@ def profile(
     >>> [tick.get_text() for tick in ax.get_yticklabels()]
     ['cy', 'bob']
     """
-    if sender not in estimate.senders:
-        raise InputError(unknown("sender", sender, estimate.senders))
+    require_known("sender", [sender], estimate.senders)
     shares = {"recovered": _row(estimate, "probability", sender)}
     if run is not None:
         truth = true_shares(run)

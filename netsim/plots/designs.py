@@ -4,7 +4,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from netsim.base.wording import time_unit
-from netsim.errors import InputError, unknown
+from netsim.errors import require_known
 from netsim.experiments.design.result import Design
 from netsim.plots.style import ATTACK, BLIND, INK, TRUTH, fit_scale, legend, styled
 
@@ -16,8 +16,7 @@ def front(design: Design, cost: str = "overhead", ax: Axes | None = None) -> Axe
 
     The settings that no other beats on all three are filled, and the limits are dashed.
     """
-    if cost not in _COSTS:
-        raise InputError(unknown("cost", cost, _COSTS))
+    require_known("cost", [cost], _COSTS)
     ax, points, need = styled(ax), design.points, design.require
     name, unit = time_unit(need.safe_for)
     # A time of 0 has no place on a logarithmic scale, so the far ones lie along the foot.

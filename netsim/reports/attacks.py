@@ -19,16 +19,12 @@ from netsim.solvers.estimate import Estimate
 from netsim.solvers.exposure import measure_exposure
 from netsim.solvers.methods import attack
 from netsim.solvers.rounds import tally
+from netsim.solvers.score import TRUTHS
 from netsim.trace.observed import Observed
 from netsim.trace.run import Run
 
 Progress = Callable[[float], None]
 ROWS_SHOWN = 8
-_TRUTHS = {
-    "configured": "the configured profiles",
-    "realised": "the shares of messages really sent over the whole run",
-    "mixed": "the configured profiles, or the shares really sent where a sender has none",
-}
 
 
 def run_report(run: Run, method: str, progress: Progress) -> Report:
@@ -159,7 +155,7 @@ def _add_findings(page: Report, timeline: Timeline, progress: Progress) -> None:
     learning = Chart("Exposure against time", caption, partial(plots.learning_curve, curve))
     page.sections.append(Section("What the observer learns", "", [_graph(estimate, run), learning]))
     page.sections.append(_most_exposed(metrics.exposure(estimate, run), estimate, run))
-    page.facts["Truth"] = _TRUTHS[end["truth"]]
+    page.facts["Truth"] = TRUTHS[end["truth"]]
 
 
 def _watched(observed: Observed) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from netsim.base.arrays import Floats, Ints
 from netsim.errors import InputError
 
-_TRUTHS = {
+TRUTHS = {
     "configured": "the configured profiles",
     "realised": "the shares realised over the whole run",
     "mixed": "the configured profiles, or realised shares where a sender has none",
@@ -79,7 +79,7 @@ class Score:
 
         :meta private:
         """
-        return f"Against {_TRUTHS[self.truth]}"
+        return f"Against {TRUTHS[self.truth]}"
 
     def table(self) -> pd.DataFrame:
         """Give the three errors as rows, with the columns `attack` and `blind guess`."""

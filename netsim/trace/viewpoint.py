@@ -14,7 +14,7 @@ from netsim.base.files import PathLike
 from netsim.base.ordering import in_order, sort_within
 from netsim.base.settings import Probability, Seconds, Settings
 from netsim.base.streams import Streams
-from netsim.errors import InputError, require_known, unknown
+from netsim.errors import InputError, require_known
 from netsim.trace.codes import DELIVERED, DISCARDED, PADDING
 from netsim.trace.record import Record, alphabetical
 from netsim.trace.sightings import Piece, Sightings
@@ -113,10 +113,21 @@ class Observer(Settings):
         :meta private:
         """
         gateways = set(record.gateways.values())
-        if strangers := set(self._named).difference(record.mixes, gateways):
-            raise InputError(f"observer.corrupt: {unknown('gateway', min(strangers), gateways)}")
+        require_known("gateway", set(self._named) - {*record.mixes}, gateways, "observer.corrupt")
         corrupt = set(self.corrupt_among(gateways, streams))
         return [user for user, gateway in record.gateways.items() if gateway in corrupt]
+
+    def notice(self, times: Floats, ids: Ints, side: str, streams: Streams) -> tuple[Floats, Bools]:
+        """Give the times that the observer writes down for some packets, and whether it does.
+
+        :meta private:
+        """
+
+        def random(purpose: str) -> Floats:
+            return streams.uniform(streams.keys(np.ascontiguousarray(ids)), f"{side} {purpose}")
+
+        times = self.read_clock(times, random)
+        return times, random("miss") >= self.miss if self.miss else np.ones(len(times), bool)
 
     def read_clock(self, times: Floats, random: Random) -> Floats:
         """Give the times that the observer writes down. `random(purpose)` draws for each.
@@ -158,7 +169,8 @@ class Observer(Settings):
                 ("sender", (rows["sender"] >= 0) & (rows["sent"] < record.until)),
                 ("receiver", (rows["status"] == DELIVERED) & (rows["time"] < record.until)),
             ]:
-                time, is_seen = self._notice(rows, side, streams)
+                when = rows["sent" if side == "sender" else "time"]
+                time, is_seen = self.notice(when, rows["id"], side, streams)
                 is_seen &= happened & (time >= start) & (time < end)
                 if watched is not None:
                     is_seen &= watched[rows[side]]
@@ -174,15 +186,6 @@ class Observer(Settings):
         users = set(self.users or ())
         require_known("user", users, record.names, "observer.users")
         return np.array([name in users for name in record.names] + [False])
-
-    def _notice(self, rows: Columns, side: str, streams: Streams) -> tuple[Floats, Bools]:
-        def random(purpose: str) -> Floats:
-            return streams.uniform(
-                streams.keys(np.ascontiguousarray(rows["id"])), f"{side} {purpose}"
-            )
-
-        time = self.read_clock(rows["sent" if side == "sender" else "time"], random)
-        return time, random("miss") >= self.miss if self.miss else np.ones(len(time), bool)
 
 
 def _at_the_gateway(rows: Columns, is_exposed: Bools) -> Columns:

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netsim.network.topology import MAX_HOPS as MAX_HOPS
+
 NOBODY = -1
 ENTRANCE = 0  # the node that stands for the senders. Mixes follow, and the receivers are last
 ACK_IDS = 500_000_000  # an acknowledgement's id is its packet's plus this
-MAX_HOPS = 1_000
 BLOCK_HEADER = 3
 
 # A packet's stage says what happens to it next. These stages need nothing but the packet itself,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from netsim.base.settings import PositiveSeconds, Probability, Rate, Settings
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.solvers import dummies
 from netsim.trace.system import Rounds
 
@@ -25,8 +25,7 @@ class PlanRequest(Settings):
     def _asks_one_question(self) -> Self:
         if (self.budget is None) == (self.error is None):
             raise InputError("give either a budget, in dummies per second, or an error to reach")
-        if self.aim not in dummies.GOALS:
-            raise InputError(f"goal: {unknown('goal', self.aim, dummies.GOALS)}")
+        require_known("goal", [self.aim], dummies.GOALS, "goal")
         return self
 
     @property

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from netsim.base.plugins import MIX_KINDS
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, about, unknown
 from netsim.experiments.scenario.tables import Table
 from netsim.network.topology import NETWORKS
 
@@ -44,10 +44,8 @@ def _applied(
             fields = {key for key, field in known.items() if field.repr}
             changed[name] = {key: value for key, value in table.items() if key in fields}
     for key in sorted(overrides, key=lambda key: key.count(".")):
-        try:
+        with about(key):
             found[key] = _assign(changed, key.split("."), deepcopy(overrides[key]))
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
     return changed, found
 
 

@@ -11,7 +11,7 @@ from netsim.agents.cover import Dummies
 from netsim.base.files import PathLike
 from netsim.base.settings import PositiveSeconds, read_toml
 from netsim.base.streams import Streams
-from netsim.errors import InputError
+from netsim.errors import InputError, about
 from netsim.experiments.scenario.adversaries import read_adversaries
 from netsim.experiments.scenario.dummies import DummySchedule
 from netsim.experiments.scenario.overrides import overridden
@@ -52,8 +52,7 @@ class Scenario:
         self.files = Files(Path(folder))
         self._content = content
         self._traffic = self._read_traffic(as_tables(outline.traffic))
-        self.mix, self.network, self.observer = outline.read(self.files)
-        self.clients = outline.read_clients()
+        self.mix, self.network, self.observer, self.clients = outline.read(self.files)
         with under("network"):
             mixes = self.network.layout(self.mix).mixes
         self._add_adversaries = read_adversaries(outline.taps, outline.observers)
@@ -144,9 +143,20 @@ def load_scenario(path: PathLike, overrides: Mapping[str, Any] | None = None) ->
     `overrides` changes values by dotted key, as in `{"mix.alpha": 0.3}`.
     """
     content = read_toml(path)
-    try:
+    with about(path):
         if "scenario" in content:
             raise InputError("this is a sweep, which names a scenario; run it with `netsim sweep`")
         return Scenario(overridden(content, overrides or {}), Path(path).parent)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+
+
+class _PublicTables(SystemTables):
+    watched: Any = 1.0
+
+
+def read_public_part(path: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the keywords of `observe`. A scenario's traffic, seed and duration are passed over."""
+    content, files = read_toml(path) if path else {}, Files(path.parent if path else Path())
+    content = {k: v for k, v in content.items() if k not in ("traffic", "seed", "duration")}
+    with about(path or "--set"):
+        outline = _PublicTables(**with_preset(overridden(content, overrides)))
+        return outline.keywords(files) | {"watched": outline.watched}

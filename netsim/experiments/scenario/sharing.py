@@ -8,7 +8,7 @@ from pydantic import Field
 
 from netsim.agents.sharing import Recipient
 from netsim.base.settings import PositiveSeconds, Probability, Seconds, Settings
-from netsim.errors import InputError
+from netsim.errors import about
 from netsim.experiments.scenario.tables import Files, Table
 from netsim.experiments.sharing import Sharing
 from netsim.solvers.sharing import load_model
@@ -29,10 +29,8 @@ def read_sharing(table: Table, key: str, files: Files) -> Callable[[], Sharing]:
     """Check the table and its model. The function that is returned solves the model, once."""
     options = dict(_Shared(**table))
     path = files.find(key, "model", options.pop("model"))
-    try:
+    with about("model"):
         model = load_model(path)
-    except InputError as error:
-        raise InputError(f"model: {error}") from None
     rates = options.pop("leak_rates")
     cast = {name: Recipient(rate, options["mean_delay"]) for name, rate in rates.items()}
     return cache(partial(Sharing, model, recipients=cast, **options))

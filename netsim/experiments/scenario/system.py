@@ -6,6 +6,7 @@ from pydantic import Field, ValidationError
 
 import netsim.mixes.built_in  # noqa: F401  # registers the built-in kinds
 from netsim.agents.clients.settings import Clients
+from netsim.agents.cover import Dummies
 from netsim.base.plugins import MIX_KINDS
 from netsim.base.settings import Settings
 from netsim.errors import InputError
@@ -20,7 +21,8 @@ from netsim.experiments.scenario.tables import (
     under,
 )
 from netsim.mixes.rules import Mix, as_mix
-from netsim.network.topology import NETWORKS, Ends, GraphNetwork, Network
+from netsim.network.topology import NETWORKS, Ends, Network
+from netsim.solvers.dummies import read_plan
 from netsim.trace.viewpoint import Observer
 
 
@@ -34,17 +36,27 @@ class SystemTables(Settings):
     observer: Any = Field(default_factory=dict)
     dummies: Any = ()
 
-    def read(self, files: Files) -> tuple[Mix | None, Network, Observer]:
+    def read(self, files: Files) -> tuple[Mix | None, Network, Observer, list[Clients]]:
         with under("mix"):
             mix = None if self.mix is None else read_mix(self.mix)
         with under("network"):
             network = read_network(self.network, files)
         with under("observer"):
-            return mix, network, Observer(**as_table(self.observer))
-
-    def read_clients(self) -> list[Clients]:
+            observer = Observer(**as_table(self.observer))
         with under("clients"):
-            return [Clients(**as_table(table)) for table in as_tables(self.clients)]
+            clients = [Clients(**as_table(table)) for table in as_tables(self.clients)]
+        return mix, network, observer, clients
+
+    def keywords(self, files: Files) -> dict[str, Any]:
+        """Give all five by name. With no traffic, dummies are rates outright or a saved plan."""
+        with under("dummies"):
+            tables = [as_table(table) for table in as_tables(self.dummies)]
+            for table in tables:
+                if "plan" in table:
+                    table |= read_plan(files.find("dummies", "plan", table.pop("plan"))).rates()
+            dummies = [Dummies(**table) for table in tables]
+        names = "mix", "network", "observer", "clients", "dummies"
+        return dict(zip(names, (*self.read(files), dummies), strict=True))
 
 
 def read_mix(given: Any) -> Mix:
@@ -65,7 +77,7 @@ def read_mix(given: Any) -> Mix:
 def read_network(given: Any, files: Files) -> Network:
     table = as_table(given)
     kind = take_kind(table, NETWORKS, default="single")
-    if kind is GraphNetwork and "graph" in table:
+    if "graph" in table.keys() & kind.model_fields:
         table["graph"] = read_graph(table["graph"], "network", files, directed=True)
     if "latencies" in table:
         table["latencies"] = files.find("network", "latencies", table["latencies"])

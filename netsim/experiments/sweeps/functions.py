@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.experiments.sweeps.code import own_modules
 from netsim.experiments.sweeps.request import SweepRequest
 from netsim.experiments.sweeps.runner import Study
@@ -19,9 +19,8 @@ def function_study(function: Callable[..., Any], request: SweepRequest) -> Study
     if not seeded and (request.repeats > 1 or request.seed is not None):
         raise InputError(f"{name} needs an argument called seed, so that its repeats can differ")
     for keys in {(*request.fixed, *point.values) for point in request.points}:
-        for key in keys:
-            if key not in signature.parameters and not open_ended:
-                raise InputError(f"{name}: {unknown('argument', key, signature.parameters)}")
+        if not open_ended:
+            require_known("argument", keys, signature.parameters, name)
         try:
             signature.bind(**dict.fromkeys([*keys, *["seed"] * seeded]))
         except TypeError as error:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from netsim.base.files import PathLike
 from netsim.base.settings import PositiveSeconds, Settings, read_toml
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, about, require_known
 from netsim.experiments.sweeps import grid
 
 _FILE_KEYS = {"scenario", "vary", "fixed", "repeats", "seed", "methods", "observe", "exposed"}
@@ -78,18 +78,15 @@ def request_for(
             )
         yield SweepRequest(target=target if callable(target) else Path(target), **given)
         return
-    try:
+    with about(target):
         written = _arguments(content, Path(target).parent)
         arguments = written | given
         arguments["fixed"] = {**written["fixed"], **arguments["fixed"]}
         yield SweepRequest(**arguments)
-    except InputError as error:
-        raise InputError(f"{target}: {error}") from None
 
 
 def _arguments(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    if key := min(content.keys() - _FILE_KEYS, default=""):
-        raise InputError(unknown("key", key, _FILE_KEYS))
+    require_known("key", content, _FILE_KEYS)
     vary, fixed = content.get("vary", {}), content.get("fixed", {})
     for table in (*(vary if isinstance(vary, list) else [vary]), fixed):
         if not isinstance(table, dict):

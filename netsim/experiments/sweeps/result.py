@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from netsim.base.files import PathLike
 from netsim.base.plotting import draw
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.experiments.sweeps.folder import RESULTS, SweepPlan, read_outcomes, read_plan
 from netsim.experiments.sweeps.grid import Row
 from netsim.experiments.sweeps.worker import Outcome
@@ -64,9 +64,7 @@ class Sweep:
         The interval is Student's, mean ± t(n - 1) s / √n, over the n runs that gave a number.
         With one run there is none. No `measures` means all of them.
         """
-        for name in measures:
-            if name not in self.measures:
-                raise InputError(unknown("measure", name, self.measures))
+        require_known("measure", measures, self.measures)
         if not 0 < confidence < 1:
             raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}")
         names = list(measures or self.measures)

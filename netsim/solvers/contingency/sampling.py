@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from netsim.base.arrays import Floats, Ints
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.solvers.contingency.margins import margins
 
 MAX_CELLS = 500_000_000  # 2 GB of tables
@@ -99,8 +99,7 @@ def sample_tables(
     from netsim.solvers.contingency.kernels import fill_tables
 
     rows, columns = margins(row_sums, column_sums)
-    if proposal not in PROPOSALS:
-        raise InputError(unknown("proposal", proposal, PROPOSALS))
+    require_known("proposal", [proposal], PROPOSALS)
     most = MAX_CELLS // (len(rows) * len(columns))
     if not 2 <= size <= most:
         raise InputError(f"size must be from 2 to {most:,} tables of this shape, not {size:,}")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.solvers.dummies.filling import Basin, best_share
 from netsim.solvers.dummies.plan import GOALS, Plan
 from netsim.solvers.dummies.prediction import predict
@@ -92,8 +92,7 @@ def smallest_budget(
 def _planner(
     traffic: Traffic, goal: str, sender_share: float | None, source: Source | None
 ) -> Callable[[float], Plan]:
-    if goal not in GOALS:
-        raise InputError(unknown("goal", goal, GOALS))
+    require_known("goal", [goal], GOALS)
     if sender_share is not None and not 0 <= sender_share <= 1:
         raise InputError(f"sender_share must be from 0 to 1, not {sender_share}")
     traffic.require_messages()

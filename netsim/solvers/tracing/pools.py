@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.compiled import compiled
+from netsim.base.ordering import groups
 from netsim.trace.inside import MixLoad
 
 
@@ -36,11 +37,10 @@ def origins(trails: Trails, loads: list[MixLoad], senders: int, most: int) -> cs
     turn = np.where(arrives, depth[mix], np.where(prompt[mix], depth[mix] + 1e-3, 0))
     order = np.lexsort((turn, time))
     trail, arrives, mix, time = trail[order], arrives[order], mix[order], time[order]
-    kept, by_mix = np.ones(len(time)), np.argsort(mix, kind="stable")
-    ends = np.bincount(mix, minlength=len(loads)).cumsum()
-    for load, own in zip(loads, np.split(by_mix, ends[:-1]), strict=True):
+    kept = np.ones(len(time))
+    for number, own in groups(mix):
         if arrives[own].any():
-            kept[own[arrives[own]]] = _kept(time[own], arrives[own], load)
+            kept[own[arrives[own]]] = _kept(time[own], arrives[own], loads[number])
     is_relayed = (trails.from_mix >= 0) & (trails.to_mix >= 0)
     in_flight = (np.where(arrives, -1, 1) * is_relayed[trail]).cumsum()
     slots = in_flight.max(initial=0) + np.count_nonzero(is_relayed & (trails.end <= trails.start))

@@ -6,11 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from netsim.agents.cover import Dummies
 from netsim.errors import InputError, unknown
 from netsim.experiments.scenario.overrides import overridden
 from netsim.experiments.scenario.system import SystemTables
-from netsim.experiments.scenario.tables import Files, Table, as_table, as_tables, under
+from netsim.experiments.scenario.tables import Files, Table
 
 PRESETS = ("katzenpost", "loopix", "nym")
 _EXAMPLE = ("seed", "duration", "traffic")
@@ -37,11 +36,7 @@ def load_preset(name: str, overrides: Mapping[str, Any] | None = None) -> dict[s
     >>> sim = netsim.Simulation(**nym, seed=1)
     """
     tables = SystemTables(**with_preset(overridden({"preset": name}, overrides or {})))
-    mix, network, observer = tables.read(Files(Path()))
-    with under("dummies"):
-        dummies = [Dummies(**as_table(table)) for table in as_tables(tables.dummies)]
-    system = {"mix": mix, "network": network, "observer": observer, "dummies": dummies}
-    return system | {"clients": tables.read_clients()}
+    return tables.keywords(Files(Path()))
 
 
 def with_preset(content: Mapping[str, Any]) -> Table:
