@@ -108,7 +108,7 @@ def draw_by_user(axes, table: pd.DataFrame, view: str, points: dict) -> None:
 
 
 def draw_by_share(axes, table: pd.DataFrame, goal: str, view: str, rounds: int) -> None:
-    shares = np.linspace(0, 1, 41)
+    shares = np.linspace(0, 1, 21)
     theories = (Theory(goal, 500, share, rounds) for share in shares)
     curve = [t.views(t.errors).set_index("view").loc[view, "error"] for t in theories]
     rows = table.xs((goal, 500, view, 1), level=["goal", "budget", "view", "user"])

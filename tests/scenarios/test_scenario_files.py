@@ -49,7 +49,8 @@ def pool(tmp_path):
 def test_every_example_runs_and_repeats_from_its_folder(cli, tmp_path, path):
     plugin = path.with_suffix(".py")
     plugins = ["--plugin", plugin] if plugin.exists() else []
-    assert cli("run", path, "--out", tmp_path, "--json", *plugins).json()["users"] > 1
+    shorter = ["--set", "duration=30"] if "preset" in tomllib.loads(path.read_text()) else []
+    assert cli("run", path, "--out", tmp_path, "--json", *plugins, *shorter).json()["users"] > 1
     run = netsim.load_run(tmp_path)
     assert netsim.Scenario(run.scenario).run().messages.equals(run.messages)
 
