@@ -263,23 +263,25 @@ def fit_receivers(
             BACKGROUNDS,
             sources.as_sender[j],
         )
-        # First come the receiver's loops and the known pairs, then one screen after another.
+        # First come the known pairs, then one screen after another. The receiver's loops follow the
+        # first screen, or they would take the mail of a partner who writes at the same times.
         batch = np.full(1 + known[0][j + 1] - known[0][j], -1)
         if own >= 0:
-            batch[0], seen[own], seen[senders + own] = 2 * senders + own, j, j
+            seen[own], seen[senders + own] = j, j
         for k in range(known[0][j], known[0][j + 1]):
             batch[k - known[0][j] + 1] = known[1][k] if known[2][k] > 0 else -1
             seen[known[1][k]] = j
         for screens in range(MOST_SCREENS):
             old = held
-            for source in batch:
+            for k in range(len(batch) + (screens == 1 and own >= 0)):
+                source = batch[k] if k < len(batch) else 2 * senders + own
                 used = columns[held - 1, STOP]
                 is_full = held == MOST_COLUMNS or used + len(inbox.row) > room
                 if is_full or source < 0 or sources.mass[source] <= 0:
                     continue
                 column, seen[source] = columns[held], j
                 column[SOURCE], column[RECEIVER], column[FIRST] = source, j, used
-                is_given = not screens and (source < senders or sources.has_loops)
+                is_given = not screens or (source >= 2 * senders and sources.has_loops)
                 column[PRIOR] = SURE if is_given else prior.odds[j]
                 column[CENTRE] = prior.centre + math.log(sources.mass[source] / inbox.totals[0])
                 column[WIDTH] = prior.width if source < 2 * senders else VAGUE
