@@ -34,8 +34,8 @@ def require_known(what: str, words: Iterable[str], choices: Iterable[str], key: 
     netsim.errors.InputError: observer.users: unknown user 'bbo'; did you mean 'bob'?
     """
     known = set(choices)
-    if strangers := set(words) - known:
-        raise InputError(f"{key}: {unknown(what, min(strangers), known)}".removeprefix(": "))
+    if unknowns := set(words) - known:
+        raise InputError(f"{key}: {unknown(what, min(unknowns), known)}".removeprefix(": "))
 
 
 def unknown(what: str, word: str, choices: Iterable[str]) -> str:

@@ -18,14 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+gc.set_threshold(100_000)  # or sifting the libraries' objects takes a tenth of the time
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _lasting_objects_frozen():
-    """Keep libraries and compiled code from the collector, or it takes a tenth of the time."""
-    gc.collect()
-    gc.freeze()
 
 
 @pytest.fixture

@@ -125,3 +125,10 @@ def test_the_readme_lists_every_page():
 def test_the_api_reference_is_current():
     script = runpy.run_path(ROOT / "docs" / "write_api.py")
     assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "run `make docs`"
+
+
+def test_the_package_table_places_every_package():
+    table = (ROOT / "docs/reference/design.md").read_text(encoding="utf-8")
+    packages = {path.parent.name for path in (ROOT / "netsim").glob("*/**/__init__.py")}
+    loose = {path.name for path in (ROOT / "netsim").glob("*.py")}
+    assert [name for name in packages | loose if f"`{name}`" not in table] == []

@@ -56,12 +56,13 @@ def test_a_run_comes_back_whole(tmp_path, until):
 
 
 def test_a_run_that_outgrows_memory_is_the_same(tmp_path, monkeypatch):
-    expected = simulate(until=60)
+    expected = simulate(until=100)
     tables(expected)
     monkeypatch.setattr(store, "MEMORY", 1000)
     monkeypatch.setattr(store, "PIECE_ROWS", 50)
-    monkeypatch.setattr("netsim.engine.recorder._CHUNK_ROWS", 20)
-    run = simulate(until=60, window=20, scratch=tmp_path)
+    with monkeypatch.context() as small:  # not for the long run that measures the delay law
+        small.setattr("netsim.engine.recorder._CHUNK_ROWS", 20)
+        run = simulate(until=100, window=20, scratch=tmp_path)
     assert len(list(run.truth.messages())) > 3
     run.save(tmp_path / "run")
     assert_same(netsim.load_run(tmp_path / "run"), expected)

@@ -113,17 +113,17 @@ def request_latencies(net: Tables, row: int) -> None:
     """Ask for the random latencies of several links ahead. A route does not depend on time."""
     state = net.state[0]
     net.packets[0] = net.packets[row]
-    scout, first = net.packets[0], row * state.width
+    probe, first = net.packets[0], row * state.width
     for cell in range(first, first + state.width):
         net.laws[cell] = 0
     for _ in range(state.width):
-        edge, cell = net.edges[scout.edge], first + scout.hop % state.width
+        edge, cell = net.edges[probe.edge], first + probe.hop % state.width
         net.laws[cell] = net.links[edge.link].law
-        net.latencies[cell] = draw(net, scout, state.latency_salt)
-        scout.hop += 1
-        if edge.target == state.exit or (scout.route and not net.routes[scout.route]):
+        net.latencies[cell] = draw(net, probe, state.latency_salt)
+        probe.hop += 1
+        if edge.target == state.exit or (probe.route and not net.routes[probe.route]):
             break
-        scout.node = edge.target
-        choose_edge(net, scout)
-    net.packets[row].drawn = scout.hop
+        probe.node = edge.target
+        choose_edge(net, probe)
+    net.packets[row].drawn = probe.hop
     park(net, row)

@@ -174,22 +174,22 @@ def hand_over(net: Tables, row: int) -> bool:
 
 def _planned_round_trip(net: Tables, row: int) -> Any:
     """Add up the delays that a sender has drawn for a packet, and for its acknowledgement."""
-    state, scout = net.state[0], net.packets[0]
+    state, probe = net.state[0], net.packets[0]
     net.packets[0] = net.packets[row]
-    while scout.hop <= MAX_HOPS:
-        edge = net.edges[scout.edge]
-        scout.time += net.links[edge.link].latency
+    while probe.hop <= MAX_HOPS:
+        edge = net.edges[probe.edge]
+        probe.time += net.links[edge.link].latency
         if edge.target != state.exit:
-            scout.node = edge.target
-            if net.nodes[scout.node].rule == DRAWN_DELAY:
-                scout.time = departure(net, net.nodes[scout.node], scout)
-            scout.hop += 1
-            choose_edge(net, scout)
-        elif scout.kind == ACK:
+            probe.node = edge.target
+            if net.nodes[probe.node].rule == DRAWN_DELAY:
+                probe.time = departure(net, net.nodes[probe.node], probe)
+            probe.hop += 1
+            choose_edge(net, probe)
+        elif probe.kind == ACK:
             break
         else:
-            _turn_back(net, scout)
-    return scout.time - net.packets[row].time
+            _turn_back(net, probe)
+    return probe.time - net.packets[row].time
 
 
 def _acknowledge(net: Tables, row: int) -> None:

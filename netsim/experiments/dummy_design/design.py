@@ -196,10 +196,10 @@ def design_dummies(
             'say which mix carries this traffic, as with mix.kind = "timed" and mix.period = 60, '
             "or give a latency limit to have one chosen"
         )
-    spare = limit and _less_links(limit, network)
+    mix_limit = limit and _less_links(limit, network)
     workload = _workload(source, stretch.start, stretch.until or math.inf, network, progress)
-    if spare:
-        period, alpha = spare.best_pool(messages=workload.traffic.total * workload.duration)
+    if mix_limit:
+        period, alpha = mix_limit.best_pool(messages=workload.traffic.total * workload.duration)
         mix = BinomialPoolMix(period=period, alpha=alpha)
     delay = delay_of(mix, network, workload.load)
     if (watched := request.observe or workload.watched) <= 0:

@@ -18,7 +18,7 @@ from netsim.agents.selection import read_who, share_of
 from netsim.base.plugins import BEHAVIOUR_KINDS
 from netsim.base.settings import Rate, Seconds, Settings
 from netsim.base.streams import Streams
-from netsim.errors import InputError, require_known, unknown
+from netsim.errors import InputError, require_known
 from netsim.experiments.scenario.graphs import read_graph
 from netsim.experiments.scenario.tables import Files, Table, as_table, maker, take_kind, under
 from netsim.simulation import Simulation
@@ -52,9 +52,10 @@ class Role:
     def _chosen(self, sim: Simulation) -> Sequence[str]:
         users = sim.users
         if isinstance(self.who, tuple):
-            if users and not self.new and (strangers := set(self.who).difference(users)):
-                problem = unknown("user", min(strangers), users)
-                raise InputError(f"who: {problem} (new = true adds users)")
+            try:
+                require_known("user", self.who if users and not self.new else (), users, "who")
+            except InputError as error:
+                raise InputError(f"{error} (new = true adds users)") from None
             return self.who
         if not users:
             raise InputError("who: there are no users yet; list their names, or add other traffic")

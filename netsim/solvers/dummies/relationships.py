@@ -39,13 +39,15 @@ def lift(
     )
     ends = np.append(0, sides[0].ends), split + np.append(0, sides[1].ends)
     commons = np.repeat([0, split], [split, size - split])
-    purses = np.ones((1, size)) if sender_share is None else np.array([commons == 0, commons > 0])
+    budget_rows = (
+        np.ones((1, size)) if sender_share is None else np.array([commons == 0, commons > 0])
+    )
     rows = [
         least[np.zeros_like(ends[0])] - levels[ends[0]] - levels[ends[1]],
         levels[commons] - levels,
-        sparse.csr_array(purses.astype(float)) @ costs,
+        sparse.csr_array(budget_rows.astype(float)) @ costs,
     ]
-    allowed = np.array(shares[: len(purses)])
+    allowed = np.array(shares[: len(budget_rows)])
     limits = [-np.log(np.append(1, weights.pair_weights)), np.zeros(size), allowed]
     bounds = [*zip(low, high, strict=True), *[(0, None)] * size, (None, None)]
 
@@ -54,7 +56,7 @@ def lift(
         cost, slope = (
             np.hstack([sides[0].cost(point[:split]), sides[1].cost(point[split:])]) / budget
         )
-        if point is not high and (purses @ cost <= allowed + _TOLERANCE).all():
+        if point is not high and (budget_rows @ cost <= allowed + _TOLERANCE).all():
             break
         short = np.flatnonzero(cost >= spent)
         rows.append((sparse.diags_array(slope) @ levels - costs)[short])

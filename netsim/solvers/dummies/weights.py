@@ -43,8 +43,8 @@ def read_weights(source: Source | None, traffic: Traffic) -> Weights:
         if side in table:
             names = table[side].names(allow_empty=True)
             positions[:] = known.get_indexer(pd.Index([known_spelling(n, known) for n in names]))
-            strangers = (positions < 0) & (names != "").to_numpy()
-            table[side].reject(strangers, f"is not a {side} of any real message; check the name")
+            is_unknown = (positions < 0) & (names != "").to_numpy()
+            table[side].reject(is_unknown, f"is not a {side} of any real message; check the name")
     named = pairs >= 0
     table["weight"].reject(~(named[:, 0] | named[:, 1]), "needs a sender, a receiver or both")
     table["weight"].reject(pd.DataFrame(pairs).duplicated().to_numpy(), "repeats an earlier row")
