@@ -199,6 +199,7 @@ class Simulation:
             ),
             mixes=self._mix_facts(),
             gateways=dict(record.gateways),
+            outlook=record.outlook._replace(watched=self._observer.users),
             logs=self._engine.world.logbook.so_far(),
         )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import simpy
 
+from netsim.base.arrays import Floats, Ints
 from netsim.base.streams import Streams
 from netsim.engine.inbox import Inbox
 from netsim.engine.mail import Mail
@@ -29,6 +30,8 @@ class World:
     shared_ids: dict[object, int] = field(default_factory=dict)
     tap_origins: set[int] = field(default_factory=set)
     clients: dict[str, Any] = field(default_factory=dict)  # each user's `Clients`, if it has one
+    # The sender, times and receivers of each `send_many` that reaches past the end of a run.
+    timetables: list[tuple[str, Floats, Ints]] = field(default_factory=list)
 
 
 class Agent:

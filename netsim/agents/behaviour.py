@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 import simpy
 
+from netsim.agents.habits import Rhythm
 from netsim.agents.user import User
 from netsim.base.arrays import Floats
 from netsim.base.clock import running_sum
@@ -29,6 +30,7 @@ class Behaviour:
     names_users: ClassVar[bool] = False  # during the run, who are not among its contacts
     contacts: Sequence[str] = ()
     rates: Floats | None = None
+    rhythm: Rhythm | None = None  # by which those rates swing
     total_rate = 0.0
     fills_pools = True  # as the dummies of senders and of mixes do not
     starts = math.inf  # when its timetable begins, if it has one

@@ -29,6 +29,15 @@ class Rhythm(Settings):
     period: PositiveSeconds = 86_400
     spread: Seconds = 0
 
+    @property
+    def shared_depth(self) -> float:
+        """The depth of many users' traffic together, whose peaks are spread.
+
+        :meta private:
+        """
+        angle = 2 * math.pi * self.spread / self.period
+        return self.depth * (math.sin(angle) / angle if angle else 1)
+
     def factor(self, times: Floats) -> Floats:
         return 1 + self.depth * np.cos((times - self.peak) * (2 * math.pi / self.period))
 

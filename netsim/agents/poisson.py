@@ -91,7 +91,7 @@ class Poisson(Behaviour):
             self._profiles.append(_checked(change.to, "change.to"))
         self.contacts = sum((tuple(names) for names, _ in self._profiles), ())
         self.total_rate = float(rates.sum())
-        self.rates = None if habits.change else rates
+        self.rates, self.rhythm = None if habits.change else rates, habits.rhythm
 
     def __call__(self, user: User) -> Process:
         if not self.total_rate:

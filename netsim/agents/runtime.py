@@ -1,15 +1,17 @@
 """One SimPy environment with its users, network and adversaries."""
 
 import inspect
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from traceback import walk_tb
 from types import TracebackType
 from typing import Any
 
+import numpy as np
+
 from netsim.agents.agent import Agent, World
-from netsim.agents.behaviour import Behaviour, Script, declared
+from netsim.agents.behaviour import Script, declared
 from netsim.agents.clients.assignment import Assignment
 from netsim.agents.clients.settings import Clients
 from netsim.agents.mix_loops import LoopSender, loop_senders
@@ -31,7 +33,8 @@ from netsim.engine.scheduler import Scheduler
 from netsim.errors import InputError, NetsimError, SimulationError
 from netsim.mixes.rules import ProcessMix
 from netsim.network.topology import Layout
-from netsim.trace.record import Profile, Record
+from netsim.trace.outlook import MOST_DUE, Outlook, Profile, Timetable
+from netsim.trace.record import Record
 from netsim.trace.store import Store
 from netsim.trace.viewpoint import Observer
 
@@ -150,14 +153,15 @@ class Engine:
 
     def record(self) -> Record:
         """Give the record as it stands. Later advances leave it unchanged."""
-        live = self.loop.live()
+        live, (profiles, outlook) = self.loop.live(), self._configured()
         return Record(
             until=self.env.now,
             names=list(self.names.by_number),
             mixes=self.loop.wiring.names[1:-1],
             message_chunks=self._recorder.messages(live),
             hop_chunks=self._recorder.hops(live),
-            profiles=self._profiles(),
+            profiles=profiles,
+            outlook=outlook,
             gateways=dict(self.clients.gateways),
             whole_chunks=self._recorder.whole(live, self.clients.stranded()),
         )
@@ -207,14 +211,36 @@ class Engine:
                 watcher.inbox.put(sighting)
                 self.env.run_urgent()
 
-    def _profiles(self) -> list[Profile]:
-        profiles, others = [], set()
-        for user, behaviour in self.behaviours[: self._started]:
-            if isinstance(behaviour, Behaviour) and behaviour.rates is not None and not user.since:
+    def _configured(self) -> tuple[list[Profile], Outlook]:
+        """Give the profiles that are all of their senders' traffic, and what else is foreseen."""
+        profiles, others, total = [], set(), 0.0
+        waves: defaultdict[tuple[float, float], float] = defaultdict(float)
+        for user, script in self.behaviours[: self._started]:
+            behaviour = declared(script)
+            if behaviour.rates is not None and not user.since:
                 profiles.append(Profile(user.name, behaviour.contacts, behaviour.rates))
+                total += behaviour.total_rate
+                if rhythm := behaviour.rhythm:
+                    waves[rhythm.peak, rhythm.period] += behaviour.total_rate * rhythm.shared_depth
             elif user.has_sent_real:
                 others.add(user.name)
-        return [profile for profile in profiles if profile.sender not in others]
+        return [profile for profile in profiles if profile.sender not in others], Outlook(
+            [profile for profile in profiles if profile.sender in others],
+            self._due(),
+            [(swing / total, *timing) for timing, swing in waves.items() if swing],
+        )
+
+    def _due(self) -> list[Timetable]:
+        """Give the earliest of the messages that scripts have posted for later."""
+        posted, names, now = self.world.timetables, self.names.by_number, self.env.now
+        posted[:] = [each for each in posted if (each[1] >= now).any()]
+        later = np.concatenate([[], *(times[times >= now] for _, times, _ in posted)])
+        last = np.sort(later)[:MOST_DUE].max(initial=0)
+        return [
+            Timetable(sender, [names[number] for number in receivers[is_due]], times[is_due])
+            for sender, times, receivers in posted
+            if (is_due := (times >= now) & (times <= last)).any()
+        ]
 
     def _start_processes(self) -> None:
         # In order of name, so that the order in which users were added decides nothing.

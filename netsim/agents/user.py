@@ -105,7 +105,9 @@ class User(Agent):
         if numbers.shape != times.shape:
             raise InputError(f"there are {len(times)} times but {numbers.size} receivers")
         self.post(times, numbers, size=size)
-        return self.wait_until(times.max(initial=self.env.now))
+        if (last := times.max(initial=self.env.now)) >= self.horizon:
+            self._world.timetables.append((self.name, times, numbers))
+        return self.wait_until(last)
 
     # The rest is for clients, and for behaviours that draw their traffic ahead in blocks.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,13 +12,17 @@ from netsim.base.arrays import Floats
 from netsim.base.wording import duration
 from netsim.errors import InputError, unknown
 from netsim.metrics import slopes
+from netsim.metrics.forecast import ENDS, Forecast
 from netsim.metrics.growth import Growth, true_pairs
+from netsim.metrics.slopes import Slope
 from netsim.metrics.timeline import Timeline
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.exposure import main_contacts
+from netsim.solvers.score import true_shares
 from netsim.trace.run import Run
 
 _MOST_STEPS = 20
+_RHYTHM_STEPS = 3
 _BISECTIONS_OF_ONE = 4  # which leave a bracket of 7%
 
 
@@ -93,7 +97,8 @@ def time_to_link(
     'measured'
     """
     timeline = Timeline(run, method, **options)
-    pairs = _pairs(timeline, sender)
+    forecast = Forecast(run)
+    pairs = _pairs(forecast, sender)
     if not ((pairs["sender"] == sender) & (pairs["receiver"] == receiver)).any():
         raise InputError(f"{sender!r} does not write to {receiver!r} where the observer watches")
 
@@ -101,27 +106,25 @@ def time_to_link(
         links = estimate.links()
         return bool(((links["sender"] == sender) & (links["receiver"] == receiver)).any())
 
-    if is_linked(timeline.whole):
+    if _level(timeline, is_linked, timeline.span):
         return _of_one(timeline, is_linked)
-    return _extrapolate(timeline, pairs, lambda growth: growth.linking_times(sender, receiver))
+    return _extrapolate(timeline, forecast, lambda growth: growth.linking_times(sender, receiver))
 
 
 def of_share(timeline: Timeline, share: float) -> TimeToExposure:
     """Find when `share` of the watched senders have their main contact named."""
-    pairs = _pairs(timeline)
+    forecast = Forecast(timeline.run)
+    pairs = _pairs(forecast)
     senders = pairs["sender"].nunique()
+    truth = _truth(timeline.run, pairs)
 
     def named(estimate: Estimate) -> float:
-        return float(main_contacts(estimate, pairs)["is_right"].mean())
+        return float(main_contacts(estimate, truth)["is_right"].sum() / senders)
 
     def foreseen(share: float) -> TimeToExposure:
-        def draw(growth: Growth) -> Floats:
-            times: Floats = np.quantile(growth.naming_times(), share, axis=1, method="inverted_cdf")
-            return times
+        return _extrapolate(timeline, forecast, lambda growth: growth.times_of_share(share))
 
-        return _extrapolate(timeline, pairs, draw)
-
-    if (reached := named(timeline.whole)) < share:
+    if (reached := _level(timeline, named, timeline.span)) < share:
         return foreseen(share)
     # Another run of the same system would name a binomial share more, or fewer.
     margin = 1.96 * math.sqrt(max(share * (1 - share), 1 / senders) / senders)
@@ -133,30 +136,39 @@ def of_share(timeline: Timeline, share: float) -> TimeToExposure:
 
 
 def _extrapolate(
-    timeline: Timeline, pairs: pd.DataFrame, draw: Callable[[Growth], Floats]
+    timeline: Timeline, forecast: Forecast, draw: Callable[[Growth], Floats]
 ) -> TimeToExposure:
     """Foresee a time that lies past the run's end.
 
     Timing gives the sharper estimate. But the attack may use more than timing, such as replies or
     corrupt mixes, so it takes over where it is clearly ahead, and always has a say in the low end.
     """
-    timing, attack = slopes.of_timing(timeline.run), slopes.of_attack(timeline.whole, pairs)
-    span, quantiles = timeline.span, {}
-    for slope in (timing, attack):
-        draws = draw(Growth(pairs, slope)) if slope.error < math.inf else np.zeros(1)
-        quantiles[slope] = np.quantile(np.maximum(draws, span), [0.025, 0.5, 0.975]).tolist()
-    best = attack if attack.plus(-2) > max(timing.value, 0) else timing
-    low, (_, middle, high) = min(each[0] for each in quantiles.values()), quantiles[best]
+    span = timeline.span
+
+    def quantiles(growth: Growth) -> list[float]:
+        draws = draw(growth) if growth.slope.error < math.inf else np.zeros(1)
+        return list(map(float, np.quantile(np.maximum(draws, span), [0.025, 0.5, 0.975])))
+
+    timing, horizon = Growth.by_timing(forecast, span), span
+    for step in range(_RHYTHM_STEPS if timeline.run.outlook.waves else 0):
+        # How much users write depends on the time of day, and so on the answer itself.
+        horizon *= (quantiles(timing)[1] / horizon) ** (1 / (step + 1))
+        timing = Growth.by_timing(forecast, horizon)
+    whole = timeline.after(span)
+    attack = replace(timing, slope=slopes.of_attack(whole, timing.pairs) if whole else Slope())
+    found = quantiles(timing), quantiles(attack)
+    is_ahead = bool(attack.slope.plus(-2) > max(timing.slope.value, 0))
+    low, (_, middle, high) = min(each[0] for each in found), found[is_ahead]
     if any(cover.loop_share for cover in timeline.run.observed.system.cover):
         # Loops cancel in what a user gets less what they send, where z grows as the time itself.
         low = math.sqrt(low * span)
-    if best.plus(-2) <= 0 or middle == span:
+    if (attack if is_ahead else timing).slope.plus(-2) <= 0 or middle == span:
         return TimeToExposure(low, low, math.inf, "at least")
     return TimeToExposure(middle, low, high, "extrapolated")
 
 
-def _pairs(timeline: Timeline, sender: str | None = None) -> pd.DataFrame:
-    pairs = true_pairs(timeline.whole, timeline.run)
+def _pairs(forecast: Forecast, sender: str | None = None) -> pd.DataFrame:
+    pairs = true_pairs(forecast, forecast.so_far)
     if pairs.empty:
         raise InputError("the observer saw both ends of no relationship; watch more, or for longer")
     if sender is not None and sender not in pairs["sender"].array:
@@ -164,15 +176,22 @@ def _pairs(timeline: Timeline, sender: str | None = None) -> pd.DataFrame:
     return pairs
 
 
+def _truth(run: Run, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Give the true shares of those of the `pairs` that the run already counts as related."""
+    return true_shares(run).merge(pairs[ENDS])
+
+
 def _of_sender(timeline: Timeline, sender: str) -> TimeToExposure:
-    pairs = _pairs(timeline, sender)
+    forecast = Forecast(timeline.run)
+    pairs = _pairs(forecast, sender)
+    truth = _truth(timeline.run, pairs[pairs["sender"] == sender])
 
     def is_named(estimate: Estimate) -> bool:
-        return bool(main_contacts(estimate, pairs[pairs["sender"] == sender])["is_right"].all())
+        return bool(main_contacts(estimate, truth)["is_right"].any())
 
-    if is_named(timeline.whole):
+    if _level(timeline, is_named, timeline.span):
         return _of_one(timeline, is_named)
-    return _extrapolate(timeline, pairs, lambda growth: growth.naming_times()[sender].to_numpy())
+    return _extrapolate(timeline, forecast, lambda growth: growth.naming_times()[sender].to_numpy())
 
 
 def _of_one(timeline: Timeline, is_exposed: Callable[[Estimate], bool]) -> TimeToExposure:

@@ -1,37 +1,48 @@
 """When each true pair will be exposed, if its z-value goes on growing as the root of time."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from netsim.base.arrays import Floats
-from netsim.metrics.slopes import Slope
-from netsim.solvers.estimate import Estimate
-from netsim.solvers.exposure import FALSE_LINK_RATE, watched_relationships
-from netsim.solvers.rounds import tally
-from netsim.trace.run import Run
+from netsim.metrics.forecast import ENDS, Forecast, Rates
+from netsim.metrics.slopes import Slope, of_timing
+from netsim.solvers.exposure import FALSE_LINK_RATE
 
-_ENDS = ["sender", "receiver"]
 DRAWS = 400
 _MOST_CELLS = 4_000_000  # draws times pairs
 # The standard deviation of log(measured time / predicted time) that is left on random systems
 # when c is known well. analysis/time_to_exposure.py checks the intervals.
-_MODEL_ERROR = 0.6
+_MODEL_ERROR = 0.35
 
 
 @dataclass(frozen=True)
 class Growth:
-    """The `true_pairs` of a run, and the constant c of `slopes`."""
+    """The `true_pairs` of a `forecast`, and the constant c of `slopes`.
 
+    Packets reach an inbox so many `together`, and an attack chooses among so many `receivers`.
+    """
+
+    forecast: Forecast
     pairs: pd.DataFrame
     slope: Slope
+    together: float
+    receivers: int
 
-    @property
-    def receivers(self) -> int:
-        """How many receivers an attack chooses from, if it has seen them all."""
-        return max(self.pairs["receiver"].nunique(), int(self.pairs["column"].max()) + 1)
+    @classmethod
+    def by_timing(cls, forecast: Forecast, seconds: float) -> Self:
+        """Take the traffic expected in the observer's first `seconds`."""
+        rates = forecast.rates(seconds)
+        receivers = int(np.count_nonzero(rates.gets * forecast.watched))
+        return cls(forecast, true_pairs(forecast, rates), *of_timing(forecast, rates), receivers)
+
+    def times_of_share(self, share: float) -> Floats:
+        """Draw when that share of the senders have their main contact named."""
+        times: Floats = np.quantile(self.naming_times(), share, axis=1, method="inverted_cdf")
+        return times
 
     def naming_times(self) -> pd.DataFrame:
         """Draw when each sender's main contact is named: a row for each draw.
@@ -43,14 +54,14 @@ class Growth:
         owner, senders = pd.factorize(pairs["sender"])
         starts = np.flatnonzero(np.diff(owner, prepend=-1))
         rate, noise = pairs["rate"].to_numpy(), pairs["noise"].to_numpy()
-        burst = pairs["burst"].to_numpy()
+        burst = self.forecast.burst
         lead = rate[starts][owner] - rate
         is_main = np.isclose(lead, 0, atol=1e-9 * rate[starts][owner])
         slope, luck, model_error = self._draw(rng)
         error = luck * np.sqrt(burst * rate + (noise / slope) ** 2)  # of the rate, after one second
         strangers = np.maximum(self.receivers - np.bincount(owner), 1)
         best = ndtri(rng.random((len(slope), len(senders))) ** (1 / strangers))[:, owner]
-        stands_out = ((best * noise / slope - error).clip(0) / rate) ** 2
+        stands_out = self._passing(best, noise / slope, error, rate)
         first = rng.exponential(burst / rate, luck.shape)
         ready = np.where(is_main, np.maximum(stands_out, first), np.inf)
         main_error = np.maximum.reduceat(np.where(is_main, error, -np.inf), starts, axis=1)
@@ -70,9 +81,20 @@ class Growth:
         ahead = (strength >= strength[place]).sum()
         cut = -ndtri(FALSE_LINK_RATE * ahead / (pairs["sender"].nunique() * self.receivers))
         slope, luck, model_error = self._draw(rng)
-        passes = ((cut - luck[:, place]).clip(0) / (slope[:, 0] * strength[place])) ** 2
-        first = rng.exponential((pairs["burst"] / pairs["rate"]).iloc[place], len(slope))
+        rate, noise = pairs["rate"].iloc[place], pairs["noise"].iloc[place] / slope[:, 0]
+        passes = self._passing(cut, noise, luck[:, place] * noise, rate)
+        first = rng.exponential(self.forecast.burst / rate, len(slope))
         times: Floats = np.maximum(passes, first) * model_error[:, 0]
+        return times
+
+    def _passing(self, z: Floats, noise: Floats, error: Floats, rate: Floats) -> Floats:
+        """Solve rate t + error sqrt(t) = the coincidences past their mean that a stranger has at z.
+
+        Those are Poisson, so z noise sqrt(t) + (z^2 - 1) / 6 clusters, by Cornish and Fisher.
+        """
+        cluster = (3 * self.together - 1 / self.together) / 2  # E[m^3] / E[m^2], if geometric
+        half, skew = (z * noise - error) / 2, cluster * np.maximum(z**2 - 1, 0) / 6
+        times: Floats = ((half + np.sqrt(half**2 + rate * skew)) / rate) ** 2
         return times
 
     def _draw(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
@@ -85,53 +107,27 @@ class Growth:
         return (
             slope.clip(1e-6 * self.slope.error)[:, None],
             rng.standard_normal((draws, len(self.pairs))),
-            rng.lognormal(0, _MODEL_ERROR, (draws, 1)),
+            rng.lognormal(0, np.hypot(_MODEL_ERROR, self.forecast.doubt), (draws, 1)),
         )
 
 
-def true_pairs(estimate: Estimate, run: Run) -> pd.DataFrame:
+def true_pairs(forecast: Forecast, rates: Rates) -> pd.DataFrame:
     """List the watched relationships by sender, the main contact first.
 
     Each has its `rate` r, its `noise` sqrt(s d), and the `strength` that it had in this run.
-    `burst` is the variance of a count over its mean.
+    A blind guess names the receiver if it `is_obvious`.
     """
-    observed = run.observed.without_acks()
-    span = observed.end - observed.start
-    pairs = watched_relationships(estimate, run, unseen=not observed.system.partial)
-    for table in (run.pair_counts, run.rates):
-        pairs = pairs.merge(table.astype(dict.fromkeys(_ENDS, "str")), on=_ENDS, how="left")
-    pairs["count"] = pairs["count"].fillna(0)
-    pairs["rate"] = pairs["rate"].where(pairs["configured"], pairs["count"] / run.until)
-    seen = []
-    for side, name, place in [
-        (observed.sent, "sender", "row"),
-        (observed.delivered, "receiver", "column"),
-    ]:
-        counted = np.append(tally(side), 0)[pairs[place]] / span
-        # The real messages that chance gave this run are replaced by those to be expected.
-        real = pairs.groupby(name)[["rate", "count"]].transform("sum")
-        seen.append((counted - real["count"] / run.until).clip(lower=0) + real["rate"])
-    pairs["noise"] = np.sqrt(seen[0] * seen[1])
-    pairs["strength"] = np.sqrt(span) * pairs["count"] / run.until / pairs["noise"]
-    # Counts vary by luck as well as by habit, and only the habit will go on.
-    swing, realised = _swings(pairs, run) ** 2, ~pairs["configured"].to_numpy()
-    pairs["burst"] = max(swing.sum() / max(pairs["count"].sum(), 1), 1)
-    if squares := (pairs["count"][realised] ** 2).sum():
-        habit = squares - swing[realised].sum() + np.linalg.norm(swing[realised])
-        pairs.loc[realised, "rate"] *= min(habit / squares, 1)
-    pairs = pairs.sort_values(["sender", "rate"], ascending=[True, False], ignore_index=True)
-    return pairs.assign(is_obvious=pairs["receiver"] == estimate.blind.idxmax())
-
-
-def _swings(pairs: pd.DataFrame, run: Run) -> Floats:
-    """Give each pair's real messages in the run's first half, less those in its second."""
-    sender, receiver = (run.users.get_indexer(pd.Index(pairs[end])) for end in _ENDS)
-    places, swings = pd.Index(sender * len(run.users) + receiver), np.zeros(len(pairs))
-    active = np.flatnonzero(pairs["count"])
-    for piece in run.truth.messages(False, [*_ENDS, "kind", "sent"]):
-        real = piece[piece["kind"] == "real"]
-        source, target = (real[end].cat.codes.to_numpy(np.int64) for end in _ENDS)
-        at = places[active].get_indexer(pd.Index(source * len(run.users) + target))
-        sign = np.where(real["sent"] < run.until / 2, 1, -1)
-        swings[active] += np.bincount(at[at >= 0], sign[at >= 0], len(active))
-    return swings
+    run, observed, watched = forecast.run, forecast.observed, forecast.watched
+    pairs = rates.pairs[watched[rates.pairs["sender"]] & watched[rates.pairs["receiver"]]]
+    sender, receiver = (pairs[end].to_numpy() for end in ENDS)
+    noise, so_far = (
+        np.sqrt(each.sends[sender] * each.gets[receiver]) for each in (rates, forecast.so_far)
+    )
+    pairs = pairs.assign(
+        sender=forecast.users[sender],
+        receiver=forecast.users[receiver],
+        noise=noise,
+        strength=np.sqrt(observed.end - observed.start) * pairs["count"] / run.until / so_far,
+        is_obvious=receiver == np.argmax(rates.gets * watched),
+    )
+    return pairs.sort_values(["sender", "rate"], ascending=[True, False], ignore_index=True)

@@ -11,16 +11,23 @@ STEP = 3  # so that all the shorter spans together cost half as much as the whol
 
 
 class Timeline:
-    """Attacks on a run's beginnings, each made once. `whole` is that on all `span` seconds."""
+    """Attacks on a run's beginnings, each made once."""
 
     def __init__(
         self, run: Run, method: Any = "auto", whole: Estimate | None = None, /, **options: Any
     ) -> None:
         checked_options(method, options)
         self.run, self._method, self._options = run, method, options
-        self.whole = whole or attack(run.observed, method, **options)
         self.span = run.observed.end - run.observed.start
-        self._made: dict[float, Estimate | None] = {self.span: self.whole}
+        observed = run.observed.without_acks()
+        if not whole and observed.sent.count and observed.delivered.count:
+            whole = attack(run.observed, method, **options)
+        self._made: dict[float, Estimate | None] = {self.span: whole}
+
+    @property
+    def whole(self) -> Estimate:
+        """The attack on all `span` seconds, which is refused if they hold too little."""
+        return self.after(self.span) or attack(self.run.observed, self._method, **self._options)
 
     def after(self, seconds: float) -> Estimate | None:
         """Attack the first `seconds`, or give None if they hold too little for the method."""

@@ -4,26 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from netsim.base.arrays import Floats, Ints
+from netsim.base.arrays import Ints
 from netsim.base.ordering import in_order
 from netsim.trace.codes import DELIVERED, IN_FLIGHT, KINDS, REAL, STATUSES, WAKES
+from netsim.trace.outlook import Outlook, Profile, rate_table
 from netsim.trace.store import Chunk, Columns, in_pieces, take
 
 _KINDS, _STATUSES = pd.CategoricalDtype([*KINDS]), pd.CategoricalDtype([*STATUSES])
-
-
-class Profile(NamedTuple):
-    """One behaviour's configured traffic."""
-
-    sender: str
-    receivers: Sequence[str]
-    rates: Floats
 
 
 def alphabetical(names: Sequence[str], used: Ints) -> tuple[pd.Index, Ints]:
@@ -50,6 +41,7 @@ class Record:
     profiles: Sequence[Profile]
     gateways: Mapping[str, str] = field(default_factory=dict)
     whole_chunks: Sequence[Chunk] = ()
+    outlook: Outlook = field(default_factory=Outlook)
 
     @cached_property
     def _census(self) -> tuple[pd.Index, Ints]:
@@ -157,18 +149,7 @@ class Record:
             yield _frame(columns)
 
     def rates(self) -> Iterator[pd.DataFrame]:
-        senders = pd.Index([profile.sender for profile in self.profiles], dtype="str")
-        receivers = chain.from_iterable(profile.receivers for profile in self.profiles)
-        table = pd.DataFrame(
-            {
-                "sender": senders.repeat([len(profile.rates) for profile in self.profiles]),
-                "receiver": pd.Index(list(receivers), dtype="str"),
-                "rate": np.concatenate([[], *(profile.rates for profile in self.profiles)]),
-            }
-        )
-        if senders.has_duplicates:
-            table = table.groupby(["sender", "receiver"], as_index=False).sum()
-        yield table
+        yield rate_table(self.profiles)
 
 
 def _without_pieces(chunk: Chunk) -> Columns:

@@ -17,6 +17,7 @@ from netsim.trace import folders, parquet
 from netsim.trace.codes import KINDS, STATUSES
 from netsim.trace.logbook import TABLE_NAME
 from netsim.trace.observed import Observed, load_observed
+from netsim.trace.outlook import Outlook
 from netsim.trace.portable import absolute_paths, relative_paths
 
 _LIBRARIES = ("numpy", "scipy", "simpy", "pandas", "pyarrow")
@@ -44,7 +45,8 @@ class Run:
     `mixes` describes each mix by name: its `rule`, whether it is `corrupt`, and whether it is
     `memoryless` (what leaves is a random pick from all that it holds). `logs` has the tables
     that behaviours wrote, and `scenario` the resolved scenario, if the run came from one.
-    `gateways` names the gateway of each user who has a client.
+    `gateways` names the gateway of each user who has a client. Times to exposure are extrapolated
+    with the `outlook`: what the users were set to go on doing.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.ThresholdMix(threshold=10), seed=1)
@@ -62,6 +64,7 @@ class Run:
     logs: Mapping[str, pd.DataFrame]
     scenario: dict[str, Any] | None = None
     gateways: dict[str, str] = field(default_factory=dict)
+    outlook: Outlook = field(default_factory=Outlook)
 
     @cached_property
     def observed(self) -> Observed:
@@ -142,6 +145,7 @@ class Run:
                 "versions": {"python": platform.python_version(), "netsim": VERSION, **versions},
                 "mixes": self.mixes,
                 "gateways": self.gateways,
+                "outlook": self.outlook.as_json(),
                 "logs": list(self.logs),
                 "users": self.users.tolist(),
             }
@@ -150,7 +154,7 @@ class Run:
     def __reduce__(self) -> tuple[Any, ...]:
         truth = _WholeTruth(self.users, self.messages, self.packets, self.hops, self.rates)
         observe = partial(_same, self.observed)
-        facts = self.mixes, dict(self.logs), self.scenario, self.gateways
+        facts = self.mixes, dict(self.logs), self.scenario, self.gateways, self.outlook
         return Run, (self.until, self.seed, truth, observe, *facts)
 
     def __repr__(self) -> str:
@@ -232,4 +236,5 @@ def load_run(folder: PathLike) -> Run:
             logs=logs,
             scenario=absolute_paths(facts["scenario"], folder),
             gateways=gateways,
+            outlook=Outlook.from_json(facts.get("outlook", {})),
         )

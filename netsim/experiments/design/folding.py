@@ -7,6 +7,7 @@ back in time.
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from netsim.experiments.scenario.scenario import Scenario
 from netsim.mixes.built_in import ContinuousMix
 from netsim.simulation import Simulation
 from netsim.solvers.rounds import tally
+from netsim.trace.outlook import Outlook
 from netsim.trace.run import Run
 from netsim.trace.sightings import Sightings
 
@@ -74,8 +76,9 @@ def accelerate(
     ]
     for (sender, _), own in extra.sort_values("time").groupby(["sender", "size"], observed=True):
         sim.add_user(str(sender), partial(_folded, messages=own))
+    run = sim.run(span)
     return Acceleration(
-        sim.run(span),
+        replace(run, outlook=Outlook(watched=run.outlook.watched)),  # which folding has overtaken
         gain(k),
         min(
             time_by_inboxes(bare, inbox_cover, require.exposed),

@@ -188,8 +188,15 @@ class _VisibleFirings(SystemModel):
 
     def as_timed_pool(self) -> Rounds:
         """Match the mean time between firings, and the share of the pool that leaves."""
-        counts, seconds = self.counts(), self._observed.end - self._observed.start
-        left = counts.delivered.sum(axis=1)
+        law, counts = self._law, self.counts()
+        seconds, left = self._observed.end - self._observed.start, counts.delivered.sum(axis=1)
+        if law.batch or not left.any():  # the settings say more than the firings in view
+            crowd = law.threshold or 1
+            period = law.period or seconds * (law.batch or crowd) / max(
+                self._observed.sent.count, 1
+            )
+            alpha = law.batch / crowd if law.batch else law.fraction or 1.0
+            return Rounds(period=period, shares=(alpha,), tail=1 - alpha, timed=False)
         alpha = float(left.sum() / (left / counts.leave.clip(NEGLIGIBLE)).sum())
         return Rounds(period=seconds / len(left), shares=(alpha,), tail=1 - alpha, timed=False)
 
