@@ -149,13 +149,14 @@ def _extrapolate(
         draws = draw(growth) if growth.slope.error < math.inf else np.zeros(1)
         return list(map(float, np.quantile(np.maximum(draws, span), [0.025, 0.5, 0.975])))
 
-    timing, horizon = Growth.by_timing(forecast, span), span
+    whole, so_far = timeline.after(span), Growth.by_timing(forecast)
+    timing, horizon = so_far, span
     for step in range(_RHYTHM_STEPS if timeline.run.outlook.waves else 0):
         # How much users write depends on the time of day, and so on the answer itself.
         horizon *= (quantiles(timing)[1] / horizon) ** (1 / (step + 1))
-        timing = Growth.by_timing(forecast, horizon)
-    whole = timeline.after(span)
-    attack = replace(timing, slope=slopes.of_attack(whole, timing.pairs) if whole else Slope())
+        timing = so_far.within(horizon)
+    by_attack = slopes.of_attack(whole, so_far.pairs) if whole else Slope()
+    attack = replace(so_far, slope=by_attack).within(horizon)
     found = quantiles(timing), quantiles(attack)
     is_ahead = bool(attack.slope.plus(-2) > max(timing.slope.value, 0))
     low, (_, middle, high) = min(each[0] for each in found), found[is_ahead]

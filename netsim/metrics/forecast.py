@@ -13,6 +13,7 @@ from netsim.trace.run import Run
 
 ENDS = ["sender", "receiver"]
 _MOST_PACKETS = 1_000_000  # whose statistics leave an error far under that of any extrapolation
+_PAST_POOLS = ["sender-dummy", "mix-dummy"]
 _BEYOND_LUCK = 4  # standard deviations
 
 
@@ -46,7 +47,7 @@ class Forecast:
         if pairs["replies"].any():  # then every message may draw one
             pairs = pairs.reindex(pairs.index.union(pairs.index.swaplevel().set_names(ENDS)))
         self._pairs = pairs = pairs.fillna(0).reset_index()
-        self.packets, self._sampled = _first_packets(run)
+        self.packets, self.sampled = _first_packets(run)
         self.watched = self._watched()
 
         own = pairs["own"] + pairs["due"]
@@ -87,18 +88,26 @@ class Forecast:
         luck = (pairs["replies"] + 1) / (self._replies(so_far + counted) * until + 1)
         foreseen = to_come + self._replies(to_come + counted) * luck
         count = pairs["own"] + pairs["replies"]
-        messages = count.sum() * min(self._sampled / (until - start), 1) * (until - start) / until
+        messages = count.sum() * min(self.sampled / (until - start), 1) * (until - start) / until
         pieces = max(self.packets["real"].sum() / max(messages, 1), 1) if self.run.gateways else 1
 
         def everything(end: str) -> Floats:
             others = self.packets[end][~self.packets["real"] & (self.packets[end] >= 0)]
-            cover = _evened(np.bincount(others, minlength=len(self.users)), 1) / self._sampled
+            cover = _evened(np.bincount(others, minlength=len(self.users)), 1) / self.sampled
             own = _evened(self._sum(end, pairs["counted"]), self._grain)
             real = self._sum(end, foreseen) + np.maximum(own, self._sum(end, counted))
             return pieces * real + cover
 
         table = pairs[ENDS].assign(rate=pieces * (foreseen + counted), count=count)
         return Rates(table[table["rate"] > 0], *map(everything, ENDS))
+
+    def stretch(self, seen: float, rates: Rates) -> float:
+        """Say how much longer delays are at these `rates` than with so many sends a second `seen`.
+
+        Only a mix that waits for a threshold takes longer in thin traffic.
+        """
+        waits = any(mix.get("threshold") for mix in self.run.mixes.values())
+        return seen / float(rates.sends[self.watched].sum()) if waits else 1.0
 
     def _replies(self, rate: "pd.Series[float]") -> "pd.Series[float]":
         """Give the replies that follow, and the replies to those, at each user's own chance."""
@@ -160,13 +169,15 @@ def _numbered(piece: pd.DataFrame) -> pd.DataFrame:
 def _first_packets(run: Run) -> tuple[pd.DataFrame, float]:
     """Give the first packets in the observer's time, and the seconds that they span.
 
-    Each has its `sender` and `receiver` or -1, when it was `sent`, and whether it is `real`.
+    Each has its `sender` and `receiver` or -1, when it was `sent`, whether it is `real`, and
+    whether it `enters` a pool.
     """
     observed, parts, end = run.observed, [], run.observed.end
     unseen = ["mix-loop", *["ack"] * (observed.system.ack_size is not None)]
     for piece in run.truth.packets(True, [*ENDS, "kind", "sent"]):
         piece = piece[piece["sent"].between(observed.start, end) & ~piece["kind"].isin(unseen)]
-        parts.append(_numbered(piece[[*ENDS, "sent"]]).assign(real=piece["kind"] == "real"))
+        kinds = {"real": piece["kind"] == "real", "enters": ~piece["kind"].isin(_PAST_POOLS)}
+        parts.append(_numbered(piece[[*ENDS, "sent"]]).assign(**kinds))
         if sum(map(len, parts)) > _MOST_PACKETS:
             end = float(piece["sent"].max())
             break

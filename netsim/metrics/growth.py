@@ -1,13 +1,15 @@
 """When each true pair will be exposed, if its z-value goes on growing as the root of time."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri
 
 from netsim.base.arrays import Floats
+from netsim.metrics.clustering import clustering
 from netsim.metrics.forecast import ENDS, Forecast, Rates
 from netsim.metrics.slopes import Slope, of_timing
 from netsim.solvers.exposure import FALSE_LINK_RATE
@@ -17,6 +19,7 @@ _MOST_CELLS = 4_000_000  # draws times pairs
 # The standard deviation of log(measured time / predicted time) that is left on random systems
 # when c is known well. analysis/time_to_exposure.py checks the intervals.
 _MODEL_ERROR = 0.35
+_FORMULA_ERROR = 0.2  # of the c that the clustering gives, on the same systems
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,23 @@ class Growth:
     receivers: int
 
     @classmethod
-    def by_timing(cls, forecast: Forecast, seconds: float) -> Self:
-        """Take the traffic expected in the observer's first `seconds`."""
-        rates = forecast.rates(seconds)
-        receivers = int(np.count_nonzero(rates.gets * forecast.watched))
-        return cls(forecast, true_pairs(forecast, rates), *of_timing(forecast, rates), receivers)
+    def by_timing(cls, forecast: Forecast) -> Self:
+        """Take c from the deliveries as far as they show it, and else from the clustering."""
+        pairs = true_pairs(forecast, forecast.so_far)
+        receivers = int(np.count_nonzero(forecast.so_far.gets * forecast.watched))
+        if forecast.observed.system.poll:  # a message may take the place of padding, unseen
+            return cls(forecast, pairs, Slope(), 1, receivers)
+        (value, error), together = clustering(forecast)
+        prior = Slope(value, math.hypot(error, _FORMULA_ERROR * value))
+        return cls(forecast, pairs, prior.pooled(of_timing(forecast.run)), together, receivers)
+
+    def within(self, seconds: float) -> Self:
+        """Change the traffic of the run for that expected in the observer's first `seconds`."""
+        forecast, rates = self.forecast, self.forecast.rates(seconds)
+        stretch = forecast.stretch(forecast.so_far.sends[forecast.watched].sum(), rates)
+        return replace(
+            self, pairs=true_pairs(forecast, rates), slope=self.slope.times(stretch**-0.5)
+        )
 
     def times_of_share(self, share: float) -> Floats:
         """Draw when that share of the senders have their main contact named."""
@@ -52,22 +67,17 @@ class Growth:
         """
         rng, pairs = np.random.default_rng(0), self.pairs
         owner, senders = pd.factorize(pairs["sender"])
-        starts = np.flatnonzero(np.diff(owner, prepend=-1))
-        rate, noise = pairs["rate"].to_numpy(), pairs["noise"].to_numpy()
-        burst = self.forecast.burst
+        starts, rate = np.flatnonzero(np.diff(owner, prepend=-1)), pairs["rate"].to_numpy()
         lead = rate[starts][owner] - rate
         is_main = np.isclose(lead, 0, atol=1e-9 * rate[starts][owner])
-        slope, luck, model_error = self._draw(rng)
-        error = luck * np.sqrt(burst * rate + (noise / slope) ** 2)  # of the rate, after one second
+        noise, error, first, model_error = self._draw(rng, pairs)
         strangers = np.maximum(self.receivers - np.bincount(owner), 1)
-        best = ndtri(rng.random((len(slope), len(senders))) ** (1 / strangers))[:, owner]
-        stands_out = self._passing(best, noise / slope, error, rate)
-        first = rng.exponential(burst / rate, luck.shape)
-        ready = np.where(is_main, np.maximum(stands_out, first), np.inf)
+        best = ndtri(rng.random((len(noise), len(senders))) ** (1 / strangers))[:, owner]
+        stands_out = np.maximum(self._passing(best, noise, error, rate), first)
         main_error = np.maximum.reduceat(np.where(is_main, error, -np.inf), starts, axis=1)
         overtaken = ((error - main_error[:, owner]).clip(0) / np.where(is_main, np.inf, lead)) ** 2
         times = np.maximum(
-            np.minimum.reduceat(ready, starts, axis=1),
+            np.minimum.reduceat(np.where(is_main, stands_out, np.inf), starts, axis=1),
             np.maximum.reduceat(overtaken, starts, axis=1),
         )
         times[:, pairs["is_obvious"].to_numpy()[starts]] = 0
@@ -75,17 +85,13 @@ class Growth:
 
     def linking_times(self, sender: str, receiver: str) -> Floats:
         """Draw when a pair's z-value passes the Benjamini-Hochberg cut."""
-        rng, pairs = np.random.default_rng(0), self.pairs
-        [place] = np.flatnonzero((pairs["sender"] == sender) & (pairs["receiver"] == receiver))
-        strength = (pairs["rate"] / pairs["noise"]).to_numpy()
-        ahead = (strength >= strength[place]).sum()
+        pairs, strength = self.pairs, self.pairs["rate"] / self.pairs["noise"]
+        pair = pairs[(pairs["sender"] == sender) & (pairs["receiver"] == receiver)]
+        ahead = (strength >= strength[pair.index].item()).sum()
         cut = -ndtri(FALSE_LINK_RATE * ahead / (pairs["sender"].nunique() * self.receivers))
-        slope, luck, model_error = self._draw(rng)
-        rate, noise = pairs["rate"].iloc[place], pairs["noise"].iloc[place] / slope[:, 0]
-        passes = self._passing(cut, noise, luck[:, place] * noise, rate)
-        first = rng.exponential(self.forecast.burst / rate, len(slope))
-        times: Floats = np.maximum(passes, first) * model_error[:, 0]
-        return times
+        noise, error, first, model_error = self._draw(np.random.default_rng(0), pair)
+        passes = self._passing(cut, noise, error, pair["rate"].to_numpy())
+        return (np.maximum(passes, first) * model_error).ravel()
 
     def _passing(self, z: Floats, noise: Floats, error: Floats, rate: Floats) -> Floats:
         """Solve rate t + error sqrt(t) = the coincidences past their mean that a stranger has at z.
@@ -97,17 +103,25 @@ class Growth:
         times: Floats = ((half + np.sqrt(half**2 + rate * skew)) / rate) ** 2
         return times
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-        """Give each draw's c, each pair's luck in it, and its factor for the model's own error."""
-        draws = int(np.clip(_MOST_CELLS // len(self.pairs), DRAWS // 10, DRAWS))
+    def _draw(self, rng: np.random.Generator, pairs: pd.DataFrame) -> tuple[Floats, ...]:
+        """Give a row for each draw of c, and a column for each pair.
+
+        The tables are the noise in an estimate of the pair's rate after one second, the error that
+        luck then makes of it, when its first message comes, and a factor for the model's own error.
+        """
+        draws = int(np.clip(_MOST_CELLS // len(pairs), DRAWS // 10, DRAWS))
+        value, spread = self.slope
         # A slope under 0 is noise, and must not make the bound any longer.
-        slope = max(self.slope.value, 0) + self.slope.error * ndtri(
-            (np.arange(draws) + 0.5) / draws
-        )
+        slope = max(value, 0) + spread * ndtri((np.arange(draws) + 0.5) / draws)
+        noise = pairs["noise"].to_numpy() / slope.clip(1e-6 * spread)[:, None]
+        rate, burst = pairs["rate"].to_numpy(), self.forecast.burst
+        # A pair that happens to write more than usual also starts sooner.
+        writing, timing = rng.standard_normal((2, *noise.shape))
         return (
-            slope.clip(1e-6 * self.slope.error)[:, None],
-            rng.standard_normal((draws, len(self.pairs))),
-            rng.lognormal(0, np.hypot(_MODEL_ERROR, self.forecast.doubt), (draws, 1)),
+            noise,
+            writing * np.sqrt(burst * rate) + timing * noise,
+            -log_ndtr(writing) * burst / rate,
+            rng.lognormal(0, math.hypot(_MODEL_ERROR, self.forecast.doubt), (draws, 1)),
         )
 
 

@@ -4,23 +4,28 @@ Here t is the time watched, r the pair's rate of real messages, s the rate of al
 is seen to send, and d the rate of all that the receiver is seen to get.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
+from scipy.sparse import csr_array
 from scipy.special import log_ndtr, ndtri
 
 from netsim.base.arrays import Floats, Ints
-from netsim.metrics.forecast import ENDS, Forecast, Rates
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.rounds import model_of
-from netsim.solvers.rounds.model import shares_of
+from netsim.solvers.rounds.counts import Counts
+from netsim.solvers.rounds.model import SystemModel
+from netsim.trace.observed import Observed
+from netsim.trace.run import Run
 
-_MOST_CELLS = 1_000_000  # a sample this large leaves an error far under the extrapolation's own
+# Samples of these sizes leave an error far under that of the extrapolation itself.
+_MOST_SENDS = 4_000_000
+_MOST_USERS = 400
+_MOST_CELLS = 10_000_000
+_TAIL = 0.01  # of the delay law's peak, under which it is cut off
 _SUREST = 5.0  # a typical z-value past this is beyond all the unrelated pairs anyway
-_RESOLVED = 0.01  # the least clustering that is told from none
 
 
 class Slope(NamedTuple):
@@ -32,6 +37,17 @@ class Slope(NamedTuple):
     def plus(self, errors: float) -> float:
         """Give the value that lies so many standard errors higher."""
         return self.value + errors * self.error
+
+    def times(self, factor: float) -> "Slope":
+        """Scale it."""
+        return Slope(self.value * factor, self.error * factor)
+
+    def pooled(self, other: "Slope") -> "Slope":
+        """Weigh two independent estimates by their precision."""
+        if not (precision := self.error**-2 + other.error**-2):
+            return self
+        weighted = self.value / self.error**2 + other.value / other.error**2
+        return Slope(weighted / precision, precision**-0.5)
 
 
 def of_attack(estimate: Estimate, pairs: pd.DataFrame) -> Slope:
@@ -73,7 +89,7 @@ def _z_values(estimate: Estimate, rows: Ints, columns: Ints) -> tuple[Floats, Fl
     The receiver stays the same, since what its popularity gives away does not grow with time.
     """
     score, (height, width) = "z" if "z" in estimate.values else "evidence", estimate.shape
-    others = np.arange(0, height, math.ceil(height / max(_MOST_CELLS / len(rows), 10)))[:, None]
+    others = _evenly(height, max(_MOST_CELLS / 10 / len(rows), 10))[:, None]
     unrelated = ~np.isin(others * width + columns, rows * width + columns)
     unrelated &= estimate.receivers.get_indexer(estimate.senders)[others] != columns
     null, true = estimate.at(score, others, columns), estimate.at(score, rows, columns)
@@ -82,64 +98,105 @@ def _z_values(estimate: Estimate, rows: Ints, columns: Ints) -> tuple[Floats, Fl
     return ndtri(below / places), ndtri((up_to + 1) / places)
 
 
-def of_timing(forecast: Forecast, rates: Rates) -> tuple[Slope, float]:
-    """Work c out from how the packets cluster. Also give how many reach an inbox together.
+def of_timing(run: Run) -> Slope:
+    """Measure how well sends foretell deliveries, with the truth to tell signal from noise.
 
-    A send and a delivery coincide within a window W, the inverse of the integral of the delay's
-    density squared. A real packet has k of its sender's packets within its window, itself included
-    and beyond what chance puts there; any send has k_s, and any delivery k_d of its inbox's.
-    Then c = k / sqrt(k_s k_d W), which for Poisson traffic is 1 / sqrt(W).
+    The score test of a pair sums, over the receiver's deliveries, the chance that each came from
+    the sender, less the usual chance. Its signal is that sum over the pair's own messages, and its
+    noise the spread of the sum among unrelated pairs. Both show long before any one pair does.
     """
-    run, packets, system = forecast.run, forecast.packets, forecast.observed.system
-    if system.poll or not forecast.observed.sent.count:
-        return Slope(), 1  # a polled message may take the place of padding, and show nothing
-    law = model_of(forecast.observed).as_timed_pool()
-    window = law.period / float(np.square(shares_of(law)).sum())
-    if any(mix["threshold"] for mix in run.mixes.values()):  # it waits longer in thin traffic
-        in_view = forecast.observed.sent.count / (forecast.observed.end - forecast.observed.start)
-        window *= in_view / (rates.sends[forecast.watched].sum() * system.seen_sends)
-    sends, inbox = (
-        _company(packets[packets[end] >= 0], end, usual, window)
-        for end, usual in zip(ENDS, forecast.so_far[1:], strict=True)
+    observed = _beginning(run.observed.without_acks())
+    if not (observed.sent.count and observed.delivered.count):
+        return Slope()
+    model = model_of(observed)
+    counts, senders = model.counts(), observed.sent.names
+    # The usual chances are taken from the same data, which hides one round's worth of the signal.
+    hidden = np.sqrt(12) * model.delay.std / (observed.end - observed.start)
+    if not counts.real.sum() or not counts.delivered.sum() or hidden > 1 / 2:
+        return Slope()
+    chosen, own, anyone = _chances(model, counts)
+    usual = counts.real.sum(axis=0)[chosen] / counts.real.sum()
+    in_round, received = counts.delivered.sum(axis=1), counts.delivered.sum(axis=0)
+
+    def mean(values: csr_array) -> Floats:
+        means: Floats = in_round @ values / in_round.sum()
+        return means
+
+    variance = mean(own * own) - 2 * usual * mean(own * anyone[:, None])
+    variance += usual**2 * np.average(anyone**2, weights=in_round)
+    weight = np.divide(1, np.sqrt(variance.clip(0)), np.zeros(len(chosen)), where=variance > 1e-12)
+
+    row, sender, receiver = _true_deliveries(run, observed, counts, senders[chosen])
+    messages = np.bincount(sender, minlength=len(chosen))
+    if np.count_nonzero(messages) < 2:
+        return Slope()
+    signals = (own[row, sender] - usual[sender] * anyone[row]) * weight[sender]
+    some = _evenly(len(received), _MOST_USERS)
+    inboxes = counts.delivered[:, some]
+    sums = ((own.T @ inboxes).toarray() - np.outer(usual, anyone @ inboxes)) * weight[:, None]
+    unrelated = np.ones((len(chosen), len(received) + 1), bool)
+    unrelated[sender, receiver] = False
+    unrelated[np.arange(len(chosen)), observed.delivered.names.get_indexer(senders[chosen])] = False
+    unrelated = unrelated[:, some] & (weight > 0)[:, None]
+    # Bursts spread the sums wider than independent deliveries would.
+    spread = (sums**2)[unrelated].sum() / max(float((unrelated @ received[some]).sum()), 1)
+
+    rate = counts.sent.sum(axis=0)[chosen] / (observed.end - observed.start)
+    signal = np.bincount(sender, signals, len(chosen))
+    signal *= np.sqrt(rate / max(spread, 1) / (1 - hidden)) * model.noticed
+    value = signal.sum() / messages.sum()
+    error = np.linalg.norm(signal - value * messages) / (messages.sum() - messages.max())
+    return Slope(float(value), float(np.hypot(error, value * hidden))) if error else Slope()
+
+
+def _beginning(observed: Observed) -> Observed:
+    if observed.sent.count <= _MOST_SENDS:
+        return observed
+    span = (observed.end - observed.start) * _MOST_SENDS / observed.sent.count
+    return observed.between(observed.start, observed.start + span)
+
+
+def _evenly(count: int, most: float) -> Ints:
+    return np.linspace(0, count, int(np.clip(most, 1, count)), endpoint=False).astype(np.int64)
+
+
+def _chances(model: SystemModel, counts: Counts) -> tuple[Ints, csr_array, Floats]:
+    """Pick senders. Give the chance that a delivery in each round is from each, and from anyone."""
+    stays, rounds = model.stays(counts), len(counts.rounds)
+    reach = np.flatnonzero(stays.delay >= _TAIL * stays.delay.max())[-1]
+    lags = np.arange(rounds) - stays.tick.searchsorted(stays.tick - reach) + 1
+    most = _MOST_CELLS / min(counts.real.nnz * lags.mean() / counts.real.shape[1], rounds)
+    chosen = _evenly(counts.real.shape[1], min(_MOST_USERS, most))
+    ends = np.append(0, lags.cumsum())
+    left = np.arange(rounds).repeat(lags)
+    entered = left - (np.arange(ends[-1]) - ends[left])
+    law = stays.delay[stays.tick[left] - stays.tick[entered]] * counts.leave[left]
+    departures = csr_array((law, entered, ends), (rounds, rounds))
+    real = departures @ counts.real.sum(axis=1)
+    others = max(counts.delivered.sum() - real.sum(), 0) / max(
+        model.clock.stop - model.clock.first, 1
     )
-    # Real packets cluster at least as much as any do, which is all that is known before the first.
-    any_send, error = _mean(sends, packets["sender"], 1)
-    own, spread = _mean(sends[packets["real"][sends.index]], packets["sender"], any_send)
-    error, together = max(error, spread), max(inbox.mean() if len(inbox) else 1, 1)
-    noise = max(any_send, min(error, 1)) * together
-    unit = math.sqrt(system.seen_sends * system.seen_deliveries * system.arrival / noise / window)
-    return Slope(own * unit, error * unit), together
+    share = np.divide(1, real + others, np.zeros(rounds), where=real + others > 0)
+    return chosen, csr_array((departures @ counts.real[:, chosen]) * share[:, None]), real * share
 
 
-def _company(packets: pd.DataFrame, end: str, usual: Floats, window: float) -> "pd.Series[float]":
-    """Count the packets at the same `end` in each one's window, less those that chance gives."""
-    times, users = packets["sent"].to_numpy() / window, packets[end].to_numpy()
-    own = _overlaps(times, users)
-    rest = usual.sum() - usual[users]
-    chance = (_overlaps(times, 0 * users) - own) * usual[users] / np.where(rest > 0, rest, np.inf)
-    return pd.Series(own - chance, packets.index)
-
-
-def _overlaps(times: Floats, groups: Ints) -> Floats:
-    """Sum max(1 - |t - u|, 0) for each of the ordered times t, over the times u of its group."""
-    order = np.argsort(groups, kind="stable")
-    # Gaps over 1 are all alike, and closing them keeps the sums small enough to be exact.
-    gaps = np.diff(times[order], prepend=0).clip(0, 1)
-    gaps[np.flatnonzero(np.diff(groups[order])) + 1] = 1
-    places = gaps.cumsum()
-    sums, at = np.append(0, places.cumsum()), np.arange(len(times))
-    first, stop = places.searchsorted([places - 1, places + 1])
-    distances = (2 * at - first - stop) * places + sums[first] + sums[stop] - 2 * sums[at]
-    overlaps = np.empty(len(times))
-    overlaps[order] = stop - first - distances
-    return overlaps
-
-
-def _mean(
-    values: "pd.Series[float]", senders: "pd.Series[int]", prior: float
-) -> tuple[float, float]:
-    """Give a mean, in which the `prior` counts as one value, and its error between senders."""
-    sums = values.groupby(senders[values.index]).agg(["sum", "size"])
-    mean = float(sums["sum"].sum() + prior) / (len(values) + 1)
-    error = np.linalg.norm(sums["sum"] - mean * sums["size"]) / (len(values) + 1)
-    return mean, max(float(error), _RESOLVED)
+def _true_deliveries(
+    run: Run, observed: Observed, counts: Counts, senders: pd.Index
+) -> tuple[Ints, Ints, Ints]:
+    """Give the row in `counts`, the sender and the receiver of those senders' real packets."""
+    parts = [np.empty((3, 0), np.int64)]
+    places = senders.get_indexer(run.users), observed.delivered.names.get_indexer(run.users)
+    for piece in run.truth.packets(False, ["sender", "receiver", "kind", "sent", "delivered"]):
+        is_seen = (piece["sent"] >= observed.start) & (piece["delivered"] < observed.end)
+        piece = piece[is_seen & (piece["kind"] == "real")].sort_values("delivered")
+        rounds = model_of(observed).clock.of_deliveries(piece["delivered"].to_numpy())
+        row = counts.rounds.searchsorted(rounds).clip(max=len(counts.rounds) - 1)
+        ends = [
+            place[piece[end].cat.codes]
+            for place, end in zip(places, ("sender", "receiver"), strict=True)
+        ]
+        parts.append(
+            np.stack([row, *ends])[:, (counts.rounds[row] == rounds) & (np.minimum(*ends) >= 0)]
+        )
+    row, sender, receiver = np.concatenate(parts, axis=1)
+    return row, sender, receiver

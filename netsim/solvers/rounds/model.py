@@ -190,7 +190,7 @@ class _VisibleFirings(SystemModel):
         """Match the mean time between firings, and the share of the pool that leaves."""
         law, counts = self._law, self.counts()
         seconds, left = self._observed.end - self._observed.start, counts.delivered.sum(axis=1)
-        if law.batch or not left.any():  # the settings say more than the firings in view
+        if not left.any():
             crowd = law.threshold or 1
             period = law.period or seconds * (law.batch or crowd) / max(
                 self._observed.sent.count, 1
