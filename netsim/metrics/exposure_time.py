@@ -69,7 +69,7 @@ def time_to_exposure(
 
     The attack is repeated on beginnings of the run. If the whole is too short, the time is
     extrapolated from the z-values of the true pairs, which grow as its square root. That takes
-    users to go on as they did in the run. `options` go to the `method`.
+    users to go on as configured, or else as they did in the run. `options` go to the `method`.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=60), seed=1)

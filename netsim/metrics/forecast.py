@@ -7,22 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from netsim.base.arrays import Bools, Floats
+from netsim.base.arrays import Bools, Floats, Ints
 from netsim.trace.outlook import as_rows, rate_table
 from netsim.trace.run import Run
 
 ENDS = ["sender", "receiver"]
 _MOST_PACKETS = 1_000_000  # whose statistics leave an error far under that of any extrapolation
-_PAST_POOLS = ["sender-dummy", "mix-dummy"]
+_NOT_FILLING = ["real", "sender-dummy", "mix-dummy"]
 _BEYOND_LUCK = 4  # standard deviations
 
 
 class Rates(NamedTuple):
-    """Packets a second: the real ones of `pairs`, and all that each user `sends` and `gets`."""
+    """Packets a second: the real ones of `pairs`, and all that each user `sends` and `gets`.
+
+    So many in all are `entering` the pools.
+    """
 
     pairs: pd.DataFrame
     sends: Floats
     gets: Floats
+    entering: float
 
 
 class Forecast:
@@ -45,8 +49,9 @@ class Forecast:
         np.maximum.at(known_until, due["sender"], due["sent"])
         pairs = _counts(run, due, known_until).join(configured, how="outer")
         if pairs["replies"].any():  # then every message may draw one
-            pairs = pairs.reindex(pairs.index.union(pairs.index.swaplevel().set_names(ENDS)))
-        self._pairs = pairs = pairs.fillna(0).reset_index()
+            pairs = pairs.reindex(pairs.index.union(pairs.swaplevel().index.set_names(ENDS)))
+        begins = due.groupby(ENDS)["sent"].min().rename("begins") - self.observed.start
+        self._pairs = pairs = pairs.fillna(0).join(begins).reset_index()
         self.packets, self.sampled = _first_packets(run)
         self.watched = self._watched()
 
@@ -76,7 +81,8 @@ class Forecast:
     def rates(self, seconds: float) -> Rates:
         """Give the mean rates while an observer watches for so long.
 
-        `pairs` has the `sender`, `receiver` and `rate`, and the `count` of messages so far.
+        `pairs` has the `sender`, `receiver` and `rate`, and the `count` of messages so far. A pair
+        whose messages all follow a timetable `begins` after so many seconds.
         """
         pairs, until, start = self._pairs, self.run.until, self.observed.start
         counted = pairs["counted"] * self._habit
@@ -99,15 +105,21 @@ class Forecast:
             return pieces * real + cover
 
         table = pairs[ENDS].assign(rate=pieces * (foreseen + counted), count=count)
-        return Rates(table[table["rate"] > 0], *map(everything, ENDS))
+        table["begins"] = (
+            pairs["begins"].mask(count > 0, 0).where((pairs["due"] > 0) & (foreseen == 0))
+        )
+        entering = table["rate"].sum() + self.packets["fills"].sum() / self.sampled
+        return Rates(
+            table[table["rate"] > 0], everything("sender"), everything("receiver"), entering
+        )
 
-    def stretch(self, seen: float, rates: Rates) -> float:
-        """Say how much longer delays are at these `rates` than with so many sends a second `seen`.
+    def stretch(self, entering: float, then: float) -> float:
+        """Say how much longer delays get as the packets `entering` a second change to `then`.
 
         Only a mix that waits for a threshold takes longer in thin traffic.
         """
         waits = any(mix.get("threshold") for mix in self.run.mixes.values())
-        return seen / float(rates.sends[self.watched].sum()) if waits else 1.0
+        return entering / then if waits else 1.0
 
     def _replies(self, rate: "pd.Series[float]") -> "pd.Series[float]":
         """Give the replies that follow, and the replies to those, at each user's own chance."""
@@ -117,16 +129,17 @@ class Forecast:
         replies, got = self._sum("sender", pairs["replies"]), self._sum("receiver", pairs["got"])
         chance = (replies + 2 * replies.sum() / got.sum()) / (got + 2)
         own, theirs = (chance[pairs[end]].clip(max=0.99) for end in ENDS)
-        back = rate.set_axis(pd.MultiIndex.from_frame(pairs[ENDS[::-1]]))
-        back = back.reindex(pd.MultiIndex.from_frame(pairs[ENDS]), fill_value=0).to_numpy()
-        return (rate + own * back) / (1 - own * theirs) - rate
+        turned = rate.set_axis(pd.MultiIndex.from_frame(pairs[ENDS[::-1]]))
+        back = turned.reindex(pd.MultiIndex.from_frame(pairs[ENDS])).set_axis(rate.index)
+        whole: pd.Series[float] = (rate + back * own) / (1 - own * theirs)
+        return whole - rate
 
     def _surplus(self, count: Any, expected: Any) -> Any:
         """Give what a count has over that expected, beyond any luck."""
         return count - expected - _BEYOND_LUCK * np.sqrt(self.burst * (expected + 1))
 
     def _sum(self, end: str, values: "pd.Series[float]") -> Floats:
-        return np.bincount(self._pairs[end], values, len(self.users))
+        return np.bincount(self._pairs[end], values, len(self.users)).astype(float)
 
     def _watched(self) -> Bools:
         if not self.observed.system.partial:
@@ -135,7 +148,7 @@ class Forecast:
         return self.users.isin([*(self.run.outlook.watched or ()), *seen])
 
 
-def _evened(counts: Floats, grain: float) -> Floats:
+def _evened(counts: Floats | Ints, grain: float) -> Floats:
     """Draw Poisson multiples of a `grain` towards their mean, as far as luck explains the rest."""
     luck = min(grain * counts.mean() / counts.var(), 1) if counts.var() else 0
     evened: Floats = counts + luck * (counts.mean() - counts)
@@ -170,13 +183,13 @@ def _first_packets(run: Run) -> tuple[pd.DataFrame, float]:
     """Give the first packets in the observer's time, and the seconds that they span.
 
     Each has its `sender` and `receiver` or -1, when it was `sent`, whether it is `real`, and
-    whether it `enters` a pool.
+    whether it is cover that `fills` a pool.
     """
     observed, parts, end = run.observed, [], run.observed.end
     unseen = ["mix-loop", *["ack"] * (observed.system.ack_size is not None)]
     for piece in run.truth.packets(True, [*ENDS, "kind", "sent"]):
         piece = piece[piece["sent"].between(observed.start, end) & ~piece["kind"].isin(unseen)]
-        kinds = {"real": piece["kind"] == "real", "enters": ~piece["kind"].isin(_PAST_POOLS)}
+        kinds = {"real": piece["kind"] == "real", "fills": ~piece["kind"].isin(_NOT_FILLING)}
         parts.append(_numbered(piece[[*ENDS, "sent"]]).assign(**kinds))
         if sum(map(len, parts)) > _MOST_PACKETS:
             end = float(piece["sent"].max())

@@ -15,11 +15,11 @@ from netsim.metrics.slopes import Slope, of_timing
 from netsim.solvers.exposure import FALSE_LINK_RATE
 
 DRAWS = 400
-_MOST_CELLS = 4_000_000  # draws times pairs
+_MOST_CELLS = 2_000_000  # draws times pairs
 # The standard deviation of log(measured time / predicted time) that is left on random systems
 # when c is known well. analysis/time_to_exposure.py checks the intervals.
 _MODEL_ERROR = 0.35
-_FORMULA_ERROR = 0.2  # of the c that the clustering gives, on the same systems
+_FORMULA_ERROR = 0.1  # of the c that the clustering gives, on the same systems
 
 
 @dataclass(frozen=True)
@@ -37,22 +37,24 @@ class Growth:
 
     @classmethod
     def by_timing(cls, forecast: Forecast) -> Self:
-        """Take c from the deliveries as far as they show it, and else from the clustering."""
-        pairs = true_pairs(forecast, forecast.so_far)
-        receivers = int(np.count_nonzero(forecast.so_far.gets * forecast.watched))
+        """Take c from the deliveries and from the clustering, or if they disagree, the former."""
+        pairs, gets = true_pairs(forecast, forecast.so_far), forecast.so_far.gets[forecast.watched]
+        receivers = round(gets.sum() ** 2 / (gets**2).sum())  # in effect, as some are likelier
         if forecast.observed.system.poll:  # a message may take the place of padding, unseen
             return cls(forecast, pairs, Slope(), 1, receivers)
-        (value, error), together = clustering(forecast)
-        prior = Slope(value, math.hypot(error, _FORMULA_ERROR * value))
-        return cls(forecast, pairs, prior.pooled(of_timing(forecast.run)), together, receivers)
+        ((value, error), together), measured = clustering(forecast), of_timing(forecast.run)
+        formula = Slope(value, math.hypot(error, _FORMULA_ERROR * value))
+        agree = abs(measured.value - value) < 3 * math.hypot(measured.error, formula.error)
+        return cls(
+            forecast, pairs, formula.pooled(measured) if agree else measured, together, receivers
+        )
 
     def within(self, seconds: float) -> Self:
         """Change the traffic of the run for that expected in the observer's first `seconds`."""
         forecast, rates = self.forecast, self.forecast.rates(seconds)
-        stretch = forecast.stretch(forecast.so_far.sends[forecast.watched].sum(), rates)
-        return replace(
-            self, pairs=true_pairs(forecast, rates), slope=self.slope.times(stretch**-0.5)
-        )
+        stretch = forecast.stretch(forecast.so_far.entering, rates.entering)
+        slope = self.slope.times(stretch**-0.5)
+        return replace(self, pairs=true_pairs(forecast, rates), slope=slope)
 
     def times_of_share(self, share: float) -> Floats:
         """Draw when that share of the senders have their main contact named."""
@@ -114,13 +116,13 @@ class Growth:
         # A slope under 0 is noise, and must not make the bound any longer.
         slope = max(value, 0) + spread * ndtri((np.arange(draws) + 0.5) / draws)
         noise = pairs["noise"].to_numpy() / slope.clip(1e-6 * spread)[:, None]
-        rate, burst = pairs["rate"].to_numpy(), self.forecast.burst
+        (rate, begins), burst = pairs[["rate", "begins"]].to_numpy().T, self.forecast.burst
         # A pair that happens to write more than usual also starts sooner.
         writing, timing = rng.standard_normal((2, *noise.shape))
         return (
             noise,
             writing * np.sqrt(burst * rate) + timing * noise,
-            -log_ndtr(writing) * burst / rate,
+            np.where(np.isnan(begins), -log_ndtr(writing) * burst / rate, begins),
             rng.lognormal(0, math.hypot(_MODEL_ERROR, self.forecast.doubt), (draws, 1)),
         )
 
@@ -129,7 +131,7 @@ def true_pairs(forecast: Forecast, rates: Rates) -> pd.DataFrame:
     """List the watched relationships by sender, the main contact first.
 
     Each has its `rate` r, its `noise` sqrt(s d), and the `strength` that it had in this run.
-    A blind guess names the receiver if it `is_obvious`.
+    A receiver `is_obvious` if it gets most of all packets.
     """
     run, observed, watched = forecast.run, forecast.observed, forecast.watched
     pairs = rates.pairs[watched[rates.pairs["sender"]] & watched[rates.pairs["receiver"]]]
@@ -142,6 +144,6 @@ def true_pairs(forecast: Forecast, rates: Rates) -> pd.DataFrame:
         receiver=forecast.users[receiver],
         noise=noise,
         strength=np.sqrt(observed.end - observed.start) * pairs["count"] / run.until / so_far,
-        is_obvious=receiver == np.argmax(rates.gets * watched),
+        is_obvious=rates.gets[receiver] > rates.gets[watched].sum() / 2,
     )
     return pairs.sort_values(["sender", "rate"], ascending=[True, False], ignore_index=True)

@@ -27,7 +27,7 @@ from netsim.trace.viewpoint import Observer
 _FEWEST_PROBES, _FEWEST_LONE_PROBES, _MOST_PROBES = 10_000, 100_000, 1_000_000
 _SENDS_PER_PROBE = 4
 _REFILLS = 200  # of every pool, so that filling them at the start hardly counts
-_MOST_RUNS = 10
+_FEWEST_REFILLS, _MOST_RUNS = 5, 10
 _SENDS_PER_STRETCH, _SENDS_PER_RATE = 2_000, 100
 _FIRST_SEED = 2**62
 
@@ -139,6 +139,11 @@ class Replica:
         seen = np.sort(
             self._unrounded(self._some_sends(sampled / self.load, _SENDS_PER_STRETCH), rng)
         )
+        if len(seen) and not self.layout.outages:
+            # Sends too few to flush the pools are repeated, or only the shortest delays would show.
+            lap = (seen[-1] - self.observer.start) * (1 + 1 / len(seen))
+            laps = math.ceil(min(_FEWEST_REFILLS * room, _MOST_PROBES) / len(seen) / self.load)
+            seen = np.sort(np.add.outer(lap * np.arange(max(laps, 1)), seen), axis=None)
         runs = min(most_runs, math.ceil(wanted / max(1, len(seen) * self.load)))
         return seen, [_loaded(seen, self.load, rng) for _ in range(runs)]
 

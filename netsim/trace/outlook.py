@@ -80,9 +80,8 @@ class Outlook(NamedTuple):
     @classmethod
     def from_json(cls, plain: Mapping[str, Any]) -> Self:
         """Read what `as_json` gave, or nothing."""
-        profiles, due, *others = cls(**plain)
-        return cls(
-            [Profile(sender, names, np.array(rates)) for sender, names, rates in profiles],
-            [Timetable(sender, names, np.array(times)) for sender, names, times in due],
-            *others,
+        outlook = cls(**plain)
+        return outlook._replace(
+            profiles=[Profile(*each[:2], np.array(each[2])) for each in outlook.profiles],
+            due=[Timetable(*each[:2], np.array(each[2])) for each in outlook.due],
         )

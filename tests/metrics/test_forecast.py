@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import netsim
+from netsim import metrics
+from netsim.metrics import slopes
+from netsim.metrics.clustering import _overlaps, clustering
+from netsim.metrics.forecast import Forecast
+from netsim.metrics.growth import true_pairs
+
+DAY = 86_400
+
+
+def crowd(mix=None, *behaviours, users=100, rate=0.002, seed=1, **habits):
+    sim = netsim.Simulation(mix or netsim.TimedMix(period=60), seed=seed)
+    sim.add_traffic(netsim.Population(users=users, rate=rate, contacts=3, **habits))
+    for name in sim.users:
+        sim.add_user(name, *behaviours)
+    return sim
+
+
+def daily_call(user):
+    number = int(user.name)
+    start = np.random.default_rng(number // 2).uniform(0, DAY)
+    times = start + DAY * np.arange(7).repeat(10) + user.rng.uniform(0, 600, 70)
+    yield user.send_many(times, str(number ^ 1))
+
+
+def callers():
+    sim = netsim.Simulation(netsim.TimedMix(period=10), seed=1)
+    for number in range(60):
+        sim.add_user(str(number), daily_call)
+    return sim
+
+
+@given(st.lists(st.tuples(st.floats(0, 6), st.integers(0, 2)), min_size=1, max_size=20))
+def test_overlaps_match_brute_force(packets):
+    times, groups = map(np.array, zip(*sorted(packets), strict=True))
+    every = (1 - abs(times[:, None] - times)).clip(0) * (groups[:, None] == groups)
+    assert _overlaps(times, groups) == pytest.approx(every.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("mix", "habits", "expected"),
+    [
+        (netsim.ContinuousMix(mean_delay=50), {}, 100**-0.5),
+        (netsim.ThresholdMix(threshold=200), {}, 1000**-0.5),  # which has not fired yet
+        # A message has 1 + E[m (m - 1)] / E[m] in its company, for m = 1 + Poisson(2).
+        (netsim.TimedMix(period=60), {"recipients": 3}, (11 / 3 / 60) ** 0.5),
+    ],
+)
+def test_the_clustering_gives_the_closed_forms(mix, habits, expected):
+    sim = netsim.Simulation(mix, seed=1)
+    sim.add_traffic(
+        netsim.Population(users=200, rate=0.001, contacts=50, weights="uniform", **habits)
+    )
+    found = clustering(Forecast(sim.run(900 if mix.firing_threshold else 5000)))
+    assert found.slope.value == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("make", "short", "long"),
+    [
+        (lambda: crowd(rhythm=netsim.Rhythm(spread=3600)), 600, DAY / 2),
+        (lambda: crowd(None, netsim.Reply(chance=0.5, think=1)), 1500, DAY / 8),
+        (callers, 3600, 7 * DAY),
+    ],
+)
+def test_a_short_run_forecasts_the_traffic_of_a_long_one(make, short, long, tmp_path):
+    sim = make()
+    sim.run(short).save(tmp_path / "run")
+    forecast = Forecast(netsim.load_run(tmp_path / "run"))
+    pairs = true_pairs(forecast, forecast.rates(long))
+    both = pairs.drop(columns="count").merge(
+        sim.run(long).pair_counts.astype({"sender": str, "receiver": str}), "outer"
+    )
+    expected, counted = both["rate"].fillna(0) * long, both["count"].fillna(0)
+    assert abs(expected - counted).sum() < 0.4 * counted.sum()
+    assert expected.sum() == pytest.approx(counted.sum(), rel=0.15)
+
+
+def test_senders_who_have_yet_to_write_are_not_left_out():
+    # A call exposes its two ends, and half the pairs have had one by noon.
+    found = metrics.time_to_exposure(callers().run(3 * 3600))
+    assert found.basis == "extrapolated"
+    assert DAY / 4 < found.seconds < DAY
+
+
+def test_a_run_with_no_deliveries_still_foretells():
+    def run(until):
+        return crowd(netsim.ThresholdMix(threshold=100), rate=0.001).run(until)
+
+    found = metrics.time_to_exposure(run(800))
+    assert not len(run(800).observed.deliveries)
+    assert 0.5 < found.seconds / metrics.time_to_exposure(run(100_000)).seconds < 2
+
+
+def test_an_attack_that_ranks_nobody_shows_no_growth():
+    run = crowd().run(600)
+    forecast = Forecast(run)
+    shape = len(run.observed.sent.names), len(run.observed.delivered.names)
+    blank = netsim.Estimate.of(run.observed, np.zeros(shape))
+    assert slopes.of_attack(blank, true_pairs(forecast, forecast.so_far)).plus(-1) < 0
