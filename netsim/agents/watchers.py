@@ -88,5 +88,5 @@ class Watcher(Agent):
         position, time, is_seen = self._position, row.time, True
         if position.jitter or position.resolution or position.miss:
             noted = position.notice(np.array([time]), np.array([row.id]), side, self._world.streams)
-            time, is_seen = (each.item() for each in noted)
+            time, is_seen = noted[0].item(), noted[1].item()
         return time if is_seen and position.start <= time < self._end else None

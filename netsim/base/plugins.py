@@ -19,6 +19,13 @@ BEHAVIOUR_KINDS: dict[str, Any] = {}
 CLIENT_KINDS: dict[str, Any] = {}
 TAP_KINDS: dict[str, Any] = {}
 OBSERVER_KINDS: dict[str, Any] = {}
+REGISTRIES = {
+    "mix": MIX_KINDS,
+    "behaviour": BEHAVIOUR_KINDS,
+    "client": CLIENT_KINDS,
+    "tap": TAP_KINDS,
+    "observer": OBSERVER_KINDS,
+}
 _BUILT_INS = (
     "netsim.agents.taps",
     "netsim.mixes.built_in",

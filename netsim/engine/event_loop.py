@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netsim.base.arrays import Floats
+from netsim.base.arrays import Floats, Ints
 from netsim.base.ordering import depths, groups
 from netsim.base.streams import Streams
 from netsim.engine.batch import Batch, Row, packing
@@ -185,25 +185,24 @@ class EventLoop:
 
     def _draw(self) -> None:
         """Give every parked packet its delay in a mix, or its next links' latencies."""
-        state, packets = self.state, self.tables.packets
-        rows = self.tables.parked[: state.parked].astype(np.intp)
-        if self.calls:
-            batch = packets.take(rows)
-            mixes = batch["node"] * (batch["stage"] == tables.DELAY_WANTED)
-            for node, own in groups(mixes):
-                if node:
-                    delayed = batch if len(own) == len(batch) else batch.take(own)
-                    self.tables.departures[own] = self.calls[node].departures(delayed)
-            rows = rows[mixes == 0]
-        if len(rows):
-            cells = np.add.outer(rows * state.width, np.arange(state.width)).ravel()
-            for law, places in groups(self.tables.laws[cells]):
-                if law:
-                    own = cells[places]
-                    shares = self.tables.latencies[own]
-                    self.tables.latencies[own] = delay_quantiles(self.wiring.laws[law], shares)
+        state = self.state
+        parked = self.tables.parked[: state.parked]
+        for mix, own in groups(parked["mix"]):
+            if mix:
+                times, keys = parked["time"], parked["key"]
+                times[own] = self.calls[mix].departures(times[own], keys[own])
+            else:
+                self._draw_latencies(parked["row"][own].astype(np.intp))
         state.unparked, state.parked, state.parked_from = state.parked, 0, math.inf
         state.parked_level = self._top_level
+
+    def _draw_latencies(self, rows: Ints) -> None:
+        latencies, width = self.tables.latencies, self.state.width
+        cells = np.add.outer(rows * width, np.arange(width)).ravel()
+        for law, places in groups(self.tables.laws[cells]):
+            if law:
+                own = cells[places]
+                latencies[own] = delay_quantiles(self.wiring.laws[law], latencies[own])
 
     def _forget_sent_blocks(self) -> None:
         sources, blocks = self.tables.sources, self.tables.blocks
@@ -224,7 +223,7 @@ class EventLoop:
             self._record()
         if state.live + MARGIN >= state.capacity:
             size = state.capacity = max(4 * MARGIN, 2 * state.capacity)
-            self._grow(packets=size, events=size, parked=size, departures=size, members=size)
+            self._grow(packets=size, events=size, parked=size, members=size)
             self._grow(latencies=size * state.width, laws=size * state.width)
         if not state.free_source:
             self._double_sources()

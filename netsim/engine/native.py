@@ -6,7 +6,6 @@ kept as an object file and linked by llvmlite alone, costs a tenth of that.
 
 import ctypes
 import inspect
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -18,6 +17,7 @@ import llvmlite  # type: ignore[import-untyped]
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
 from platformdirs import user_cache_path
 
+from netsim.base.files import staged
 from netsim.engine.kernel.loop import advance
 from netsim.engine.kernel.tables import Tables
 
@@ -98,8 +98,6 @@ def _read(paths: list[Path]) -> bytes | None:
 def _write(paths: list[Path], code: bytes) -> None:
     for path in paths:
         with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.getpid()}")
-            draft.write_bytes(_digest(code) + code)
-            draft.replace(path)
+            with staged(path) as draft:
+                draft.write_bytes(_digest(code) + code)
             return

@@ -5,10 +5,10 @@ from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netsim.base.arrays import Bools, Floats
 from netsim.base.streams import Streams
-from netsim.engine.batch import Batch
 from netsim.errors import NetsimError, SimulationError
 from netsim.mixes.rules import Pool
 
@@ -26,17 +26,17 @@ class RuleCalls:
         self._rule, self._streams = rule, streams
         self._pool = Pool(streams.generator("mix", name), arrived)
 
-    def departures(self, batch: Batch) -> Floats:
+    def departures(self, arrivals: Floats, keys: NDArray[np.uint64]) -> Floats:
         """Say when each of these packets leaves a `DelayMix`."""
-        streams, calls, arrivals = self._streams, count(), batch["time"]
+        calls = count()
 
         def random() -> Floats:
-            return streams.uniform(streams.keys(batch["id"], batch["hop"]), f"mix {next(calls)}")
+            return self._streams.uniform(keys, f"mix {next(calls)}")
 
         times = self._ask(lambda: np.array(self._rule.departures(arrivals.copy(), random), float))
         if times.shape != arrivals.shape:
             raise self._fault(
-                f"gave {times.size} departures for {len(batch)} arrivals; each leaves exactly once"
+                f"gave {times.size} departures for {len(keys)} arrivals; each leaves exactly once"
             )
         valid = times > arrivals if self._rule.firing_period else times >= arrivals
         valid &= times < np.inf

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import netsim
-from netsim.base.plugins import MIX_KINDS
+from netsim.base.plugins import MIX_KINDS, TAP_KINDS
 from netsim.experiments.sweeps.request import request_for
 
 COMMAND = ("sweep", "sweep.toml", "--out", "out", "--plugin", "plugin.py")
@@ -49,18 +49,23 @@ def test_kinds_made_in_memory_and_whole_tables_can_be_swept(mail, monkeypatch):
             def departures(self, arrivals, random):
                 return arrivals + self.delay
 
+        def late(tap):
+            while True:
+                tap.forward((yield tap.receive()), after=1)
+
         monkeypatch.setitem(MIX_KINDS, "steady", Steady)
+        monkeypatch.setitem(TAP_KINDS, "late", late)
 
     def sweep():
         vary = {"dummies": {"none": {}, "some": {"senders": 1}}, "seed": [3]}
-        fixed = {"mix.kind": "steady", "duration": 100}
+        fixed = {"mix.kind": "steady", "duration": 100, "taps": [{"kind": "late"}]}
         return netsim.sweep("mail.toml", vary, fixed=fixed, methods=[], jobs=1, out="out").rows
 
     netsim.load_plugins(["plugin.py"])
     mix_with(2.5)
     rows = sweep()
     assert rows[["dummies", "seed"]].to_numpy().tolist() == [["none", 3], ["some", 3]]
-    assert rows["latency_mean"].tolist() == pytest.approx([2.5, 2.5])
+    assert rows["latency_mean"].tolist() == pytest.approx([3.5, 3.5])
     assert rows["dummies_sent"].tolist() == [0, pytest.approx(400, abs=80)]
     mix_with(3.5)
     with pytest.raises(netsim.InputError, match="changed: kinds"):

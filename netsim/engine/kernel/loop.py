@@ -11,7 +11,6 @@ from netsim.engine.kernel.sources import add_source, take_packet
 from netsim.engine.kernel.tables import (
     ARRIVE,
     CROSS,
-    DELAY_WANTED,
     DELIVER,
     DEPARTED,
     DISCARD,
@@ -142,11 +141,11 @@ def _unpark(net: Tables) -> None:
     state = net.state[0]
     while state.unparked:
         state.unparked -= 1
-        row = net.parked[state.unparked]
-        if net.packets[row].stage == DELAY_WANTED:
-            postpone(net.packets[row], net.departures[state.unparked])
-            net.packets[row].stage = LEAVE
-        make_ready(net, row)
+        entry = net.parked[state.unparked]
+        if entry.mix:
+            postpone(net.packets[entry.row], entry.time)
+            net.packets[entry.row].stage = LEAVE
+        make_ready(net, entry.row)
     for place in range(state.deferred):
         event = net.deferred[place]
         push(net.events, event.time, event.step, event.rank, event.row)

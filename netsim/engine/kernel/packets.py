@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from netsim.base.streams import IDS_PER_ORIGIN, message_key, to_uniform
-from netsim.engine.kernel.tables import FREE, MISSED, PACE, Tables
+from netsim.engine.kernel.tables import DELAY_WANTED, FREE, MISSED, PACE, Tables
 from netsim.trace.codes import ACKED, LOST, REAL, WAKES
 
 
@@ -74,8 +74,12 @@ def end(net: Tables, row: int, status: int) -> None:
 
 def draw(net: Tables, packet: Any, salt: Any) -> Any:
     """Hash a packet's id, its hop and a purpose to a number between 0 and 1."""
+    return to_uniform(_key(net, packet) + salt)
+
+
+def _key(net: Tables, packet: Any) -> Any:
     origin = net.origins[packet.id // IDS_PER_ORIGIN]
-    return to_uniform(message_key(origin, np.uint64(packet.id), np.uint64(packet.hop)) + salt)
+    return message_key(origin, np.uint64(packet.id), np.uint64(packet.hop))
 
 
 def postpone(packet: Any, time: float) -> None:
@@ -89,7 +93,9 @@ def park(net: Tables, row: int) -> None:
     If it can meet another packet or wake a process, only events upstream of it may overtake it.
     """
     state, packet = net.state[0], net.packets[row]
-    net.parked[state.parked] = row
+    entry = net.parked[state.parked]
+    entry.time, entry.key, entry.row = packet.time, _key(net, packet), row
+    entry.mix = packet.node if packet.stage == DELAY_WANTED else 0
     state.parked += 1
     if (
         packet.stage == PACE

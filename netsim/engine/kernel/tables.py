@@ -58,6 +58,8 @@ PACKET = _row(
 )
 EVENT = _row(time="f8", rank="i8", step="i4", row="i4")
 SOURCE = _row(block="i4", place="i4", end="i4", next="i4")  # `next` is in the list of unused ones
+# For a packet in a `mix` whose rule must be asked, Python changes `time` to that of its departure.
+PARKED = _row(time="f8", key="u8", row="i4", mix="i4")
 WINNER = _row(time="f8", source="i8")
 
 # The record is written by columns. Each has room to spare, and so starts in another cache set.
@@ -183,8 +185,7 @@ class Tables(NamedTuple):
     sources: Any = SOURCE
     tournament: Any = WINNER
     blocks: Any = np.dtype("f8")
-    parked: Any = np.dtype("i4")
-    departures: Any = np.dtype("f8")  # of those parked that a rule has given a delay
+    parked: Any = PARKED
     members: Any = np.dtype("i4")  # of the pool that is firing
     latencies: Any = np.dtype("f8")
     laws: Any = np.dtype("i4")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from netsim import metrics
-from netsim.base.plugins import BEHAVIOUR_KINDS, MIX_KINDS, load_plugins
+from netsim.base.plugins import REGISTRIES, load_plugins
 from netsim.base.settings import read_toml
 from netsim.errors import InputError
 from netsim.experiments.scenario.scenario import Scenario, load_scenario
@@ -27,11 +27,7 @@ Attacks = dict[str, tuple[str, dict[str, Any]]]  # by label: a method, and its o
 Kinds = dict[tuple[str, str], Any]  # by registry and name
 
 _RENAMED = {"dummies": "dummies_sent"}  # a varied [dummies] table has the column of that name
-_REGISTRIES: dict[str, dict[str, Any]] = {
-    "mix": MIX_KINDS,
-    "behaviour": BEHAVIOUR_KINDS,
-    "attack": METHODS,
-}
+_REGISTRIES: dict[str, dict[str, Any]] = {**REGISTRIES, "attack": METHODS}
 
 
 def scenario_study(scenario: Path, request: SweepRequest) -> Study:
