@@ -37,6 +37,7 @@ class Streams:
         self.seed = int(seed)
         self.origin_keys = np.empty(64, np.uint64)
         self._origins = 0
+        self._salts: dict[str, np.uint64] = {}
 
     def key(self, *names: object) -> int:
         """Give the 64 random bits that belong to these names."""
@@ -61,15 +62,18 @@ class Streams:
         self._origins += 1
         return first_id
 
-    def keys(self, ids: Ints) -> NDArray[np.uint64]:
-        """Give each message a number from which its draws are made."""
+    def keys(self, ids: Ints, hops: Ints | None = None) -> NDArray[np.uint64]:
+        """Give each message, at this hop, a number from which its draws are made."""
         origins = self.origin_keys.take(ids // IDS_PER_ORIGIN)
-        keys: NDArray[np.uint64] = message_key(origins, ids.view(np.uint64), np.uint64(0))
+        passed = np.uint64(0) if hops is None else hops.astype(np.uint64)
+        keys: NDArray[np.uint64] = message_key(origins, ids.view(np.uint64), passed)
         return keys
 
     def uniform(self, keys: NDArray[np.uint64], purpose: str) -> Floats:
         """Hash each key and a purpose to a number strictly between 0 and 1."""
-        draws: Floats = to_uniform(keys + np.uint64(self.key(purpose)))
+        if purpose not in self._salts:
+            self._salts[purpose] = np.uint64(self.key(purpose))
+        draws: Floats = to_uniform(keys + self._salts[purpose])
         return draws
 
 
