@@ -3,8 +3,11 @@
 import io
 import pydoc_data.topics
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import cv2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
@@ -119,14 +122,56 @@ def whitened(image: Picture, rng: Rng) -> Picture:
     return image.point(lambda value: 255 if value > 230 else 0 if value < 25 else value)
 
 
-def transplanted(copy: Picture, onto: Picture, radius: float = 2) -> Picture:
-    """Add a copy's grain, which is the copy less a blur of it, to another picture."""
-    blurred = copy.filter(ImageFilter.GaussianBlur(radius))
-    grain = np.asarray(copy, float) - np.asarray(blurred)
+def _non_local_means(image: Picture, radius: float) -> Any:
+    grey = np.asarray(image.convert("L"))
+    noise = grey.astype(float) - cv2.fastNlMeansDenoising(grey, None, 2 + radius, 5, 11)
+    return np.asarray(image) - noise[..., None]
+
+
+# Ways to estimate the picture under a mark, each given a radius in pixels.
+SMOOTHERS: dict[str, Callable[[Picture, float], Any]] = {
+    "gaussian": lambda image, radius: image.filter(ImageFilter.GaussianBlur(radius)),
+    "box": lambda image, radius: image.filter(ImageFilter.BoxBlur(radius)),
+    "median": lambda image, radius: cv2.medianBlur(np.asarray(image), 2 * round(radius) + 1),
+    "bilateral": lambda image, radius: cv2.bilateralFilter(np.asarray(image), -1, 15, radius),
+    "non-local means": _non_local_means,
+    "jpeg": lambda image, radius: jpeg(image, round(60 / radius)),
+}
+
+
+def transplanted(
+    copy: Picture, onto: Picture, radius: float = 2, smoother: str = "gaussian", gain: float = 1
+) -> Picture:
+    """Add a copy's grain, which is the copy less a smoothed version, to another picture."""
+    grain = gain * (np.asarray(copy, float) - np.asarray(SMOOTHERS[smoother](copy, radius)))
     forged = np.array(onto, float)
     rows, columns = np.minimum(forged.shape, grain.shape)[:2]
     forged[:rows, :columns] += grain[:rows, :columns]
     return Image.fromarray(forged.clip(0, 255).round().astype(np.uint8))
+
+
+def look_alike(image: Picture, rng: Rng) -> Picture:
+    """Replace a small patch, add a line of text, or write in the margin."""
+    other, (width, height) = image.copy(), image.size
+    pen, (x, y) = ImageDraw.Draw(other), rng.uniform(0.2, 0.6, 2) * image.size
+    match rng.integers(3):
+        case 0:
+            pen.rectangle((x, y, x + width / 12, y + height / 25), "white")
+            pen.text((x, y), "7,350", "black", font_size=height / 30)
+        case 1:
+            pen.text((x, y), "Approved in full", "black", font_size=height / 25)
+        case _:
+            pen.text((4, 2), "Secret: second draft", "black", font_size=height / 30)
+    return other
+
+
+def side_by_side(*images: Picture) -> Picture:
+    """Set pictures in a row, on white."""
+    sizes = np.array([image.size for image in images]) + 10
+    row = Image.new("RGB", (sizes[:, 0].sum(), sizes[:, 1].max()), "white")
+    for image, right, (width, _) in zip(images, sizes[:, 0].cumsum(), sizes, strict=True):
+        row.paste(image, (right - width + 5, 5))
+    return row
 
 
 EDITS = [screenshot, turned_and_halved, perspective, stretched, whitened]

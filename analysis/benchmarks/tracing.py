@@ -10,12 +10,12 @@ import itertools
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageFilter, ImageOps
 
 from analysis.benchmarks import leaks
 from analysis.benchmarks.leaks import Picture, Rng
@@ -58,6 +58,8 @@ def everyday(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
         for edit in leaks.EDITS:
             result = ledger.detect(leaks.jpeg(edit(leaks.on_white(copy), rng)), NAMES, quick=True)
             row[edit.__name__] = result.confirmed and result.found() == NAMES[:1]
+            if not row[edit.__name__]:
+                print(f"Missed one of the {kind}, {edit.__name__}: {result.matches[0]}. {result}")
         row["key alone"] = detect(copy, ledger.key, NAMES, quick=True).found() == NAMES[:1]
         rows.append(row)
     how = dict.fromkeys(list(row)[1:], "mean") | {"pictures": "sum", "size ratio": "max"}
@@ -85,36 +87,80 @@ def speed(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["task", "seconds", "found"])
 
 
+def _shared(ledger: Ledger, options: Namespace, rng: Rng) -> list[dict[str, Picture]]:
+    """Give small pictures with their copies. Carol also holds a look-alike of every other one."""
+    documents = []
+    for at, (_, picture) in enumerate(samples(options, rng, 2)):
+        original = ImageOps.contain(leaks.on_white(picture), (600, 600), leaks.LANCZOS)
+        copies = {who: ledger.embed(original, who) for who in ("bob", "carol", "dan")}
+        if at % 2:
+            copies["look-alike"] = ledger.embed(leaks.look_alike(original, rng), "carol")
+        documents.append({"original": original, **copies})
+    return documents
+
+
+def _passed_on(image: Picture, rng: Rng) -> Picture:
+    """Leave a picture as it is, save it as JPEG, or shrink it first."""
+    how = rng.integers(3)
+    image = ImageOps.scale(image, rng.uniform(0.5, 0.9)) if how == 2 else image
+    return leaks.jpeg(image, int(rng.integers(60, 95))) if how else image
+
+
 def forgeries(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
-    """Try to frame Bob, who was given every document in the ledger, as was Carol."""
+    """Try to frame Bob with his grain, lifted in any way and scaled by 0.3 to 3."""
     ledger = Ledger(ledger.key, ledger.path.with_name("forgeries"))
-    pictures = [
-        leaks.on_white(picture).resize((512, 384), leaks.LANCZOS)
-        for _, picture in samples(options, rng, 4)
-    ]
-    foreign = pictures[1::2]
-    bobs, carols = ([ledger.embed(one, who) for one in pictures[::2]] for who in ("bob", "carol"))
-    rows = []
-    for trial in range(200):
-        case = ["onto another picture", "onto Carol's copy of another", "marked again"][
-            trial % 5 // 2
-        ]
-        first, second = rng.choice(len(bobs), 2, replace=False)
-        try:
-            if case == "marked again":
-                edit = leaks.EDITS[rng.integers(1, len(leaks.EDITS))]
-                forged = ledger.embed(edit(bobs[first], rng), "carol")
-            else:
-                onto = foreign[second] if case == "onto another picture" else carols[second]
-                forged = leaks.transplanted(bobs[first], onto, rng.uniform(1, 4))
-        except InputError:
-            rows.append({"case": case, "refused": 1})
-            continue
+    documents, rows = _shared(ledger, options, rng), []
+    targets: dict[str, Callable[[dict[str, Picture], dict[str, Picture]], Picture]] = {
+        "another picture": lambda _, other: ImageOps.flip(other["original"]),
+        "Carol's copy of another document": lambda _, other: other["carol"],
+        "Carol's copy of the same document": lambda same, _: same["carol"],
+        "a look-alike": lambda same, _: leaks.look_alike(same["original"], rng),
+        "Carol's copy of a look-alike": lambda same, _: same["look-alike"],
+    }
+    for onto, target in itertools.islice(itertools.cycle(targets.items()), options.forgeries):
+        order = rng.permutation(len(documents))
+        first = next(at for at in order if at % 2 or "copy of a look-alike" not in onto)
+        same, other = documents[first], documents[next(at for at in order if at != first)]
+        how = rng.uniform(1, 5), str(rng.choice(list(leaks.SMOOTHERS))), 3 ** rng.uniform(-1, 1)
+        forged = _passed_on(leaks.transplanted(same["bob"], target(same, other), *how), rng)
         result = ledger.detect(forged, quick=True)
-        named = {f"names {name}": name in result.found() for name in ("bob", "carol")}
-        rows.append({"case": case, **named, "called transplanted": result.transplanted})
-    cases = pd.DataFrame(rows).fillna(0).groupby("case", sort=False)
+        row = {f"names {name}": name in result.found() for name in ("bob", "dan", "carol")}
+        if row["names bob"]:
+            print(f"Framed Bob on {onto}, document {first}, with {how}")
+        row["called lifted"] = result.transplanted or result.doubled
+        if "another" in onto:
+            lead = detect(forged, ledger.key, ["bob", "carol"], quick=True)
+            row["a lead to bob, by the key alone"] = "bob" in lead.found()
+        rows.append({"onto": onto, **row})
+    cases = pd.DataFrame(rows).fillna(0).groupby("onto", sort=False)
     return cases.sum().astype(int).assign(trials=cases.size()).reset_index()
+
+
+def combined(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
+    """Give how often every leaker, and nobody else, is confirmed when copies are combined."""
+    ledger = Ledger(ledger.key, ledger.path.with_name("combined"))
+    documents, rows = _shared(ledger, options, rng), []
+    for same, other in zip(documents, documents[1:] + documents[:1], strict=True):
+        bob, carol, dan = (same[who] for who in ("bob", "carol", "dan"))
+        halves, two = carol.copy(), Image.blend(bob, carol, 1 / 2)
+        halves.paste(bob.crop((0, 0, bob.width // 2, bob.height)))
+        cases = {
+            "two averaged": (two, 2),
+            "three averaged": (Image.blend(two, dan, 1 / 3), 3),
+            "a half of each": (halves, 2),
+            "side by side": (leaks.side_by_side(bob, carol), 2),
+            "two documents side by side": (leaks.side_by_side(bob, other["carol"]), 2),
+            "one, captioned": (leaks.look_alike(bob, rng), 1),
+            "one, sharpened": (bob.filter(ImageFilter.UnsharpMask(2, 80)), 1),
+        }
+        for case, (leak, count) in cases.items():
+            result = ledger.detect(leaks.jpeg(leak), quick=True)
+            found, guilty = set(result.found()), {*["bob", "carol", "dan"][:count]}
+            if found != guilty:
+                print(f"Missed {case}, document {len(rows) // len(cases)}: {result}")
+            rows.append((case, 1, result.confirmed and found >= guilty, len(found - guilty)))
+    table = pd.DataFrame(rows, columns=["leak", "trials", "all named", "innocents"])
+    return table.groupby("leak", sort=False, as_index=False).sum()
 
 
 def false_positives(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
@@ -130,11 +176,11 @@ def false_positives(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFram
     return pd.DataFrame([{"trials": len(least), **rates}])
 
 
-PARTS = {part.__name__: part for part in (everyday, speed, forgeries, false_positives)}
+PARTS = {part.__name__: part for part in (everyday, speed, forgeries, combined, false_positives)}
 
 
 def main() -> None:
-    parser = arguments(__doc__, each=2, seed=0)
+    parser = arguments(__doc__, each=2, seed=0, forgeries=200)
     parser.add_argument("--pictures", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()

@@ -2,10 +2,9 @@
 
 from netsim.watermark.curves import tampering_curve
 from netsim.watermark.detection import Detection, Match
-from netsim.watermark.embedding import embed
 from netsim.watermark.files import detect_file, embed_file
 from netsim.watermark.keys import Key
-from netsim.watermark.ledger import Ledger, detect
+from netsim.watermark.ledger import Ledger, detect, embed
 from netsim.watermark.quality import psnr, similarity
 from netsim.watermark.tampering import tamper
 

@@ -1,6 +1,5 @@
 """Whether a leak shows the content that its mark was made for."""
 
-import math
 from typing import NamedTuple, Self
 
 import cv2
@@ -17,17 +16,34 @@ EXPLAINED = {2: 0.6, 8: 0.4}
 SHOWN = 0.25  # the least share of the original's detail, in the part seen, that the leak must show
 FAINT = 9  # a variance, in grey levels squared, that lighting and JPEG can add
 GROUND = 1 / 3  # pages, charts and drawings are of one shade on more of their area than this
-NEGLIGIBLE = 0.002  # a difference that resampling can make
+NEGLIGIBLE = 1e-4  # of the detail: less than a letter on a page
 REPLACED = 0.02  # the most of their detail that may be gone, if as much has been added
 
 
-def difference(leak: Array, original: Array, seen: Array) -> float:
-    """Give the share of a leak's detail that is foreign, or infinity if it shows other content.
+class Comparison(NamedTuple):
+    """Whether a leak `agrees` with an original, the share of detail `changed`, and where not."""
+
+    agrees: bool
+    changed: float
+    explained: Bools
+
+
+def compare(leak: Array, original: Array, seen: Array) -> Comparison:
+    """Compare a leak with the original that it has been laid over.
 
     Each plane has a sample for each cell. Detail is compared at a fine scale, and at a coarse one
     that is not deceived by the ghost of the original's edges that comes with lifted grain.
-    Parts that were blanked do not count.
+    Parts that were blanked count as changed, but not against agreement.
     """
+    finest = _Detail.of(leak, original, seen, 1, None)
+    if finest is None:
+        return Comparison(False, 1, seen > 0)
+    added, gone = finest.ours * finest.foreign, finest.theirs * finest.missing
+    changed = float(np.maximum(added, gone).sum() / (finest.theirs.sum() + added.sum() + 1))
+    return Comparison(_agrees(leak, original, seen), changed, (seen > 0) & (added == 0))
+
+
+def _agrees(leak: Array, original: Array, seen: Array) -> bool:
     is_graphic = _ground_share(original) > GROUND
     if is_graphic and (hidden := _blacked_out(leak, original)).any() and not hidden.all():
         leak, original = (
@@ -42,17 +58,17 @@ def difference(leak: Array, original: Array, seen: Array) -> float:
             break
         common = detail.ours[~detail.foreign].sum() + 1
         if common < least * (detail.ours.sum() + 1) or common < SHOWN * (detail.theirs.sum() + 1):
-            return math.inf
+            return False
         scales.append(detail)
     if not scales:
-        return math.inf
+        return False
     added = scales[0].share(scales[0].ours, scales[0].foreign)
     # Two payslips or charts from one template agree in all but what matters.
     if is_graphic and added > REPLACED:
         finest = _Detail.of(leak, original, seen, 1, None)
         if finest and finest.share(finest.theirs, finest.missing) > REPLACED:
-            return math.inf
-    return added
+            return False
+    return True
 
 
 class _Detail(NamedTuple):

@@ -18,7 +18,8 @@ def marked(array: Array, key: Key, recipient: str, psnr: float, digest: bytes = 
     """Mark a copy. Values that are not finite stay, and none leaves its column's range."""
     table = as_table(array)
     scale, low, high = _scale(table)
-    signs = ring.pattern(key, recipient, table.shape, digest or table.tobytes(), tied=bool(digest))
+    shading = filters.shading(_plain(table, scale), (series_axis(table),))
+    signs = ring.pattern(key, recipient, shading, digest or table.tobytes(), tied=bool(digest))
     step = signs / max(filters.rms(signs), 1) * scale * 10 ** (-psnr / 20)
     moved = np.clip(table + (step if array.dtype.kind == "f" else np.trunc(step)), low, high)
     return np.where(np.isfinite(array), moved.reshape(array.shape), array).astype(array.dtype)
@@ -28,11 +29,24 @@ def cells(array: Array) -> Plane:
     """Give each value's evidence of the sign embedded there."""
     table = as_table(array)
     scale, _, _ = _scale(table)
-    lines = 0 if len(table) >= MIN_SIDE else 1
-    (middle,) = _quantiles(table, lines, [0.5])
+    return filters.evidence(_plain(table, scale), banded=False, floor=1e-8) * (scale > 0)
+
+
+def plain(array: Array) -> Plane:
+    """Centre each series and scale it to its range, with no gaps or outliers."""
+    table = as_table(array)
+    return _plain(table, _scale(table)[0])
+
+
+def series_axis(table: Floats) -> int:
+    """Say along which axis each variable runs."""
+    return 0 if len(table) >= MIN_SIDE else 1
+
+
+def _plain(table: Floats, scale: Floats) -> Plane:
+    (middle,) = _quantiles(table, series_axis(table), [0.5])
     offset = np.clip(np.nan_to_num(table - middle), -scale, scale)
-    plain = np.divide(offset, scale, out=np.zeros_like(table), where=scale > 0)
-    return filters.evidence(plain.astype(np.float32), banded=False, floor=1e-8) * (scale > 0)
+    return np.divide(offset, scale, out=np.zeros_like(table), where=scale > 0).astype(np.float32)
 
 
 def as_table(array: Array) -> Floats:

@@ -9,7 +9,7 @@ from netsim.errors import InputError
 from netsim.watermark import quality, tampering
 from netsim.watermark.carriers import Carrier
 from netsim.watermark.detection import LEVEL, detect_blind
-from netsim.watermark.embedding import PSNR, embed
+from netsim.watermark.embedding import PSNR, embed_untied
 from netsim.watermark.keys import Key
 from netsim.watermark.pictures import Array
 
@@ -69,7 +69,9 @@ def tampering_curve(
     rows = []
     for trial, original in enumerate(originals):
         names = [f"{seed}/{trial}/{number}" for number in range(recipients)]
-        copy, *others = (embed(original, key, name, psnr=psnr) for name in names[:colluders])
+        copy, *others = (
+            np.asarray(embed_untied(original, key, name, psnr=psnr)) for name in names[:colluders]
+        )
         for kind, strength in steps:
             guilty = round(strength) if kind == "average" else 1
             leak = tampering.tamper(

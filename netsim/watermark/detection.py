@@ -1,13 +1,13 @@
 """Naming the recipient of a leaked copy, without the original."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
-from netsim.base.arrays import Floats
+from netsim.base.arrays import Bools, Floats
 from netsim.errors import InputError
 from netsim.watermark import carriers, ring
 from netsim.watermark.carriers import Carrier
@@ -15,6 +15,7 @@ from netsim.watermark.keys import Key
 from netsim.watermark.search import Search
 
 LEVEL = 1e-6
+EXAMINED = 0.05  # names with a lower p-value are checked for a lifted mark
 ABSENT = 3  # a score that chance often reaches
 
 
@@ -31,10 +32,11 @@ class Detection:
     """A match for every name tried, strongest first.
 
     `is_marked` says that the data clearly carries a mark made with this key, whoever's it is.
-    `confirmed` says that the names were tested against a document in a ledger, and that the data
-    shows that document. `transplanted` says that a mark lies on content that it was not made for;
-    every p-value is then 1. `document` names the ledger's document that was recognised, or that a
-    transplanted mark came from.
+    `confirmed` says that the data shows a `document` in a ledger, and was made from the copies of
+    the names found; `altered`, that it differs from that document in places. `transplanted` says
+    that a mark was lifted onto this data, so that every p-value is 1. `doubled` says that a mark
+    was added to the document that it was made for; that name's p-value is 1. A leak that holds
+    several copies has `parts`, a result for each.
     """
 
     matches: tuple[Match, ...]
@@ -42,6 +44,9 @@ class Detection:
     confirmed: bool = False
     transplanted: bool = False
     document: str | None = None
+    doubled: bool = False
+    altered: bool = False
+    parts: tuple["Detection", ...] = field(default=(), repr=False)
     digest: bytes = field(default=b"", repr=False)
 
     def __str__(self) -> str:
@@ -49,39 +54,51 @@ class Detection:
 
     def verdict(self, level: float = LEVEL) -> str:
         """Say in words what the result shows, and what it does not."""
+        if self.parts:
+            return " ".join(dict.fromkeys(part.verdict(level) for part in self.parts))
         names = self.found(level)
-        if self.transplanted:
-            cause = (
-                f"it was made for {self.document!r}, and this file shows something else, "
-                "or has had parts replaced"
-                if self.document
-                else "this file carries marks that were made for different documents"
-            )
-            return f"The mark looks transplanted: {cause}. It accuses nobody."
         whose = " and ".join(map(repr, names))
+        if self.transplanted:
+            return f"{self._why_transplanted()} It accuses nobody."
         if names and not self.confirmed:
             return (
                 f"Unconfirmed, so only a lead: the key finds the mark of {whose}, but no ledger "
                 "shows that it was made for this content, and a mark can be lifted from another "
-                "file. Check that this is what they were given."
-            )
-        if len(names) > 1:
-            return (
-                f"Confirmed: this is {self.document!r}, with the marks of {whose}. Whoever made it "
-                "had all those copies, and may have added one's mark to another to shift the blame."
+                "file. It accuses nobody until you check that this is what they were given."
             )
         if names:
-            return f"Confirmed: this is {self.document!r}, with the mark made for {whose}."
-        seen = f"This is {self.document!r}. " if self.document else ""
+            copies = "copies" if names[1:] else "copy"
+            changes = " It differs from that document in places; they may never have had it so."
+            other = " Another mark on it looks lifted from a second copy, and accuses nobody."
+            return (
+                f"Confirmed: this was made from the {copies} of {self.document!r} given to {whose}."
+                + changes * self.altered
+                + other * self.doubled
+            )
+        seen = f"This {'resembles' if self.altered else 'is'} {self.document!r}. "
+        seen *= bool(self.document)
         if self.is_marked:
             advice = "Check the spelling, or try more names."
             return f"{seen}It does carry a mark made with this key. {advice}"
         return f"{seen}No mark made with this key was found."
 
+    def _why_transplanted(self) -> str:
+        if self.doubled:
+            return (
+                f"The mark looks transplanted or doubled: this resembles {self.document!r}, but as "
+                "if the mark had been lifted from a copy and added to another, or to a look-alike."
+            )
+        if self.document:
+            return (
+                f"The mark looks transplanted: it was made for {self.document!r}, and this file "
+                "shows something else, or has had parts replaced."
+            )
+        return "The mark looks transplanted: it was made for other content."
+
     def found(self, level: float = LEVEL) -> list[str]:
         """Name those with p < `level`, which bounds the chance that any of their marks is absent.
 
-        Unless the result is `confirmed`, a mark may have been lifted from another file.
+        Unless the result is `confirmed`, they are only leads: a mark may have been lifted.
         """
         if not 0 < level < 1:
             raise InputError(f"the level must be between 0 and 1, not {level}")
@@ -120,9 +137,29 @@ def from_search(search: Search, key: Key, names: Sequence[str], routes: int = 1)
     result = Detection(ranked(names, best, routes * len(search.best)), search.settled)
     # Copies of one document share their alignment, so marks that lie apart were made for two.
     marked = np.isin(names, result.found())
-    if (scores[marked, scores.max(axis=0).argmax()] < ABSENT).any():
+    is_apart = (scores[marked, scores.max(axis=0).argmax()] < ABSENT).any()
+    if is_apart or ((search.settled or marked.any()) and _is_misplaced(search, key)):
         return as_transplanted(result)
     return replace(result, is_marked=search.settled or bool(marked.any()))
+
+
+def _is_misplaced(search: Search, key: Key) -> bool:
+    """Say whether the witness fails to follow the data's shading, where that is clear.
+
+    It should be as strong as the rest of the pilot. Release 0.1.0 put the pilot in its places.
+    """
+    found = search.best[0]
+    pilot, is_witness, witness = (np.roll(each, -found.start) for each in ring.shared(key))
+    verdicts = []
+    for shading in search.shadings(found):
+        plain, shaded = (ring.fold(found.cells * each) for each in (abs(shading), shading))
+        rest = plain @ (pilot * ~is_witness)
+        expected = 2 * abs(rest) / 3  # the witness has a quarter of the places
+        old, new = np.sign(rest) * plain @ (pilot * is_witness), shaded @ (witness * is_witness)
+        shown = 2 * max(old, abs(new))
+        if expected > ABSENT:
+            verdicts.append(shown < min(expected / 2, expected - ABSENT))
+    return bool(verdicts) and all(verdicts)
 
 
 def ranked(names: Sequence[str], scores: Floats, tries: int) -> tuple[Match, ...]:
@@ -136,6 +173,39 @@ def as_transplanted(detection: Detection) -> Detection:
     """Keep the scores, and accuse nobody."""
     matches = tuple(match._replace(p_value=1.0) for match in detection.matches)
     return replace(detection, matches=matches, is_marked=True, confirmed=False, transplanted=True)
+
+
+def sifted(detection: Detection, carried: Callable[[list[str]], Bools]) -> Detection:
+    """Clear the names whose marks are present, but whose copies did not carry the content."""
+    present = detection.found(EXAMINED)
+    if not present:
+        return detection
+    cleared = set(np.array(present, object)[~carried(present)])
+    matches = [m._replace(p_value=1.0) if m.recipient in cleared else m for m in detection.matches]
+    clear = detection.found()
+    result = replace(
+        detection,
+        matches=tuple(matches),
+        is_marked=detection.is_marked or bool(clear),
+        doubled=not cleared.isdisjoint(clear),
+    )
+    return as_transplanted(result) if result.doubled and not result.found() else result
+
+
+def joined(parts: Sequence[Detection]) -> Detection:
+    """Give one result for the copies in a leak, with each name's best match."""
+    first, *others = parts = sorted(parts, key=lambda part: not part.found())
+    if not others:
+        return first
+    every = (match for part in parts for match in part.matches)
+    worst_first = sorted(every, key=lambda match: (-match.p_value, match.score))
+    best = {match.recipient: match for match in worst_first}
+    flags: dict[str, Any] = {
+        flag: any(getattr(part, flag) for part in parts)
+        for flag in ("is_marked", "doubled", "altered")
+    }
+    matches = tuple(sorted(best.values(), key=lambda match: -match.score))
+    return replace(first, matches=matches, parts=tuple(parts), **flags)
 
 
 def tail(score: Floats) -> Floats:

@@ -14,7 +14,7 @@ class Entry(NamedTuple):
     digest: bytes
     kind: str
     name: str
-    recipients: frozenset[str]
+    strengths: Mapping[str, float]  # see `Document.strengths`; it has every recipient
     part: Callable[[str], bytes]  # reads one of `Document.parts` from the ledger
 
 
@@ -23,6 +23,7 @@ class Document(ABC):
 
     kind: ClassVar[str]
     options: ClassVar[tuple[str, ...]]  # the keywords that say how to mark it
+    strengths: dict[str, float]  # of each copy made so far, in a unit that the kind chooses
 
     @abstractmethod
     def __init__(self, source: Any, *, leak: bool = False, **options: Any) -> None:

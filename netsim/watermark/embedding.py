@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import overload
 
 import numpy as np
 from PIL import Image
@@ -13,7 +12,6 @@ from netsim.watermark import carriers, columns, filters, pictures, ring, texture
 from netsim.watermark.carriers import Carrier
 from netsim.watermark.detection import LEVEL, detect_blind
 from netsim.watermark.keys import Key
-from netsim.watermark.pictures import Array
 from netsim.watermark.quality import error_from
 from netsim.watermark.search import Search
 
@@ -28,24 +26,8 @@ ALREADY_MARKED = (
 Store = Callable[[Image.Image], Image.Image]
 
 
-@overload
-def embed(data: Image.Image, key: Key, recipient: str, *, psnr: float = ...) -> Image.Image: ...
-@overload
-def embed(data: Array, key: Key, recipient: str, *, psnr: float = ...) -> Array: ...
-def embed(data: Carrier, key: Key, recipient: str, *, psnr: float = PSNR) -> Carrier:
-    """Give a copy of a Pillow image or NumPy array that carries this recipient's mark.
-
-    The mark is spread-spectrum: x + a (pilot + own) / sqrt 2, for two keyed patterns of signs,
-    with a set so that 10 log10(peak^2 / mean square change) is `psnr` or more. An array of uint8
-    shaped like a picture is marked as one; in any other, the peak is each column's range.
-    Data in which the mark could not then be found, or that already carries one made with this key,
-    raises `InputError`. Nothing is recorded: see `Ledger` for marks tied to their document.
-
-    >>> readings = np.sin(np.arange(5000) / 50)
-    >>> copy = embed(readings, Key("an example"), "bob")
-    >>> round(float(abs(copy - readings).max()), 3)
-    0.022
-    """
+def embed_untied(data: Carrier, key: Key, recipient: str, *, psnr: float = PSNR) -> Carrier:
+    """Do as `embed` does when the key has no ledger."""
     carriers.check_key(key)
     name, original = ring.checked_name(recipient), carriers.checked(data)
     if Search(original, key, quick=True, whole=True).settled:

@@ -67,6 +67,22 @@ def unexplained(leak: Plane, original: Plane) -> Plane:
     return _plane(after - response * before, leak.shape)
 
 
+def shading(cells: Plane, axes: tuple[int, ...] = (0, 1)) -> Plane:
+    """Give how much lighter each neighbourhood is than its surroundings, which edits preserve."""
+    near, far = cells, cells
+    for axis in axes * 2:
+        near = ndimage.uniform_filter1d(near, 9, axis)
+        far = ndimage.uniform_filter1d(far, 27, axis)
+    return near - far
+
+
+def clear_shading(cells: Plane, axes: tuple[int, ...]) -> Plane:
+    """Give the sign of the shading of grey levels, or 0 where a mark or noise could have set it."""
+    shade, steps = shading(cells, axes), np.abs(np.diff(cells, axis=axes[0]))
+    noise = np.median(steps) if steps.size else 0
+    return np.asarray(np.sign(shade) * (np.abs(shade) > 2 + noise / 3), np.float32)
+
+
 def resized(plane: Plane, shape: tuple[float, ...]) -> Plane:
     """Resample to the nearest whole shape."""
     rows, columns = (max(1, math.floor(side + 0.5)) for side in shape)

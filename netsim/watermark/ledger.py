@@ -1,13 +1,16 @@
 """The record of who got which copy, and of the originals that leaks are compared with."""
 
 import hashlib
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
+
+from PIL import Image
 
 from netsim.base.files import PathLike
 from netsim.errors import InputError
@@ -15,13 +18,14 @@ from netsim.watermark import carriers, kinds, ring
 from netsim.watermark.carriers import Carrier
 from netsim.watermark.detection import LEVEL, Detection, detect_blind, respelt, spellings
 from netsim.watermark.documents import Document, Entry
-from netsim.watermark.embedding import ALREADY_MARKED
+from netsim.watermark.embedding import ALREADY_MARKED, PSNR, embed_untied
 from netsim.watermark.keys import Key
+from netsim.watermark.pictures import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 WAIT = "7 days"
 
 _SCHEMA = """
@@ -29,7 +33,8 @@ CREATE TABLE IF NOT EXISTS ledger (format INTEGER PRIMARY KEY, key_check BLOB);
 CREATE TABLE IF NOT EXISTS documents (digest BLOB PRIMARY KEY, kind TEXT, name TEXT);
 CREATE TABLE IF NOT EXISTS parts (digest BLOB, name TEXT, content BLOB, PRIMARY KEY (digest, name));
 CREATE TABLE IF NOT EXISTS copies (
-    digest BLOB, recipient TEXT, time TEXT, alarm TEXT, PRIMARY KEY (digest, recipient)
+    digest BLOB, recipient TEXT, strength REAL, time TEXT, alarm TEXT, untraced TEXT,
+    PRIMARY KEY (digest, recipient)
 );
 CREATE TABLE IF NOT EXISTS files (sha256 BLOB PRIMARY KEY);
 """
@@ -92,22 +97,33 @@ class Ledger:
     def add_alarms(self, detection: Detection, level: float = LEVEL) -> list[str]:
         """Record that the copies which `detection` confirms have leaked, and say whose they are.
 
-        A copy counts once, however often it is traced.
+        A copy counts once, however often it is traced. A document that has leaked and names nobody
+        is recorded as untraced, against all who hold it. A lead or a transplant records nothing.
         """
-        names = detection.found(level) if detection.confirmed else []
-        if names:
+        alarms: dict[str, None] = {}
+        for part in detection.parts or [detection]:
+            if not (part.digest and (part.confirmed or (part.doubled and not part.altered))):
+                continue
+            names, tried = part.found(level), spellings(m.recipient for m in part.matches)
+            held = self._rows("SELECT recipient FROM copies WHERE digest = ?", part.digest)
+            holders = [name for (name,) in held]
+            if not (names or tried.keys() >= set(holders)):
+                continue  # it may be the copy of one who was not tried
+            column = "alarm" if names else "untraced"
             with self._opened() as database:
                 database.executemany(
-                    "UPDATE copies SET alarm = ifnull(alarm, ?) WHERE (digest, recipient) = (?, ?)",
-                    [(_now(), detection.digest, ring.checked_name(name)) for name in names],
+                    f"UPDATE copies SET {column} = ifnull({column}, ?) "
+                    "WHERE (digest, recipient) = (?, ?)",
+                    [(_now(), part.digest, ring.checked_name(name)) for name in names or holders],
                 )
-        return names
+            alarms |= dict.fromkeys(names)
+        return list(alarms)
 
     def history(self, wait: str | float = WAIT) -> "pd.DataFrame":
         """Give the alarm history that `advise` takes: `time`, `recipient`, `outcome`, `document`.
 
-        Each copy is an `alarm` once traced. Otherwise it is `pending` for `wait`, in seconds or
-        words, and then `quiet`.
+        Each copy is an `alarm` once traced, and `untraced` if its document has leaked with no alarm
+        for anyone. Otherwise it is `pending` for `wait`, in seconds or words, and then `quiet`.
         """
         import pandas as pd  # slow to load, and most commands have no use for it
 
@@ -121,8 +137,10 @@ class Ledger:
             raise InputError(f'the wait must be a duration such as "7 days", not {wait!r}')
         rows = self._rows(
             """SELECT time, recipient,
-                CASE WHEN alarm NOT NULL THEN 'alarm' WHEN time <= ? THEN 'quiet'
-                ELSE 'pending' END, name
+                CASE WHEN alarm NOT NULL THEN 'alarm'
+                WHEN untraced NOT NULL AND NOT count(alarm) OVER (PARTITION BY digest)
+                    THEN 'untraced'
+                WHEN time <= ? THEN 'quiet' ELSE 'pending' END, name
             FROM copies JOIN documents USING (digest) ORDER BY copies.rowid""",
             settled,
         )
@@ -144,10 +162,12 @@ class Ledger:
         """
         digest, time = original.digest, _now()
         is_new = not self._rows("SELECT 1 FROM documents WHERE digest = ?", digest)
+        if self._rows("SELECT 1 FROM documents WHERE name = ?", name):
+            name += f" ({digest.hex()[:8]})"  # a history tells documents apart by their names
         rows: dict[str, list[tuple[Any, ...]]] = {
             "documents": [(digest, original.kind, name)],
             "parts": [(digest, *part) for part in original.parts().items()] if is_new else [],
-            "copies": [(digest, recipient, time, None) for recipient in files],
+            "copies": [(digest, who, original.strengths[who], time, None, None) for who in files],
             "files": [(sha256,) for sha256 in files.values() if sha256],
         }
         with self._opened() as database:
@@ -165,12 +185,12 @@ class Ledger:
         return bool(self._rows("SELECT 1 FROM files WHERE sha256 = ?", sha256))
 
     def _entries(self) -> list[Entry]:
-        holders: dict[bytes, set[str]] = {}
+        holders: dict[bytes, dict[str, float]] = {}
         documents = self._rows("SELECT digest, kind, name FROM documents ORDER BY rowid")
-        for digest, recipient in self._rows("SELECT digest, recipient FROM copies"):
-            holders.setdefault(digest, set()).add(recipient)
+        for digest, who, strength in self._rows("SELECT digest, recipient, strength FROM copies"):
+            holders.setdefault(digest, {})[who] = strength
         return [
-            Entry(digest, kind, name, frozenset(holders[digest]), partial(self._part, digest))
+            Entry(digest, kind, name, holders[digest], partial(self._part, digest))
             for digest, kind, name in documents
         ]
 
@@ -198,8 +218,11 @@ class Ledger:
                     first = f"INSERT OR IGNORE INTO ledger VALUES ({FORMAT}, x'{key_check.hex()}');"
                     database.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} {first} COMMIT;")
                 version, check = database.execute("SELECT * FROM ledger").fetchone()
-                if version > FORMAT:
-                    raise InputError(f"{self.path} was written by a newer netsim; upgrade")
+                if version != FORMAT:
+                    raise InputError(
+                        f"{self.path} was written by another version of netsim; use that version, "
+                        "or name another ledger with --ledger FILE"
+                    )
                 if check != key_check:
                     raise InputError(
                         f"{self.path} is another key's ledger; use that key, "
@@ -213,13 +236,43 @@ class Ledger:
             ) from None
 
 
+@overload
+def embed(data: Image.Image, key: Key, recipient: str, *, psnr: float = ...) -> Image.Image: ...
+@overload
+def embed(data: Array, key: Key, recipient: str, *, psnr: float = ...) -> Array: ...
+def embed(data: Carrier, key: Key, recipient: str, *, psnr: float = PSNR) -> Carrier:
+    """Give a copy of a Pillow image or NumPy array that carries this recipient's mark.
+
+    The mark is spread-spectrum: x + a (pilot + own) / sqrt 2, for two keyed patterns of signs,
+    with a set so that 10 log10(peak^2 / mean square change) is `psnr` or more. An array of uint8
+    shaped like a picture is marked as one; in any other, the peak is each column's range.
+    Data in which the mark could not then be found, or that already carries one made with this key,
+    raises `InputError`.
+
+    If the key has a file, in a folder that can be written, this is `Ledger.embed`. Otherwise
+    nothing is recorded, and the copy can only ever give an unconfirmed lead.
+
+    >>> import numpy as np
+    >>> readings = np.sin(np.arange(5000) / 50)
+    >>> copy = embed(readings, Key("an example"), "bob")
+    >>> round(float(abs(copy - readings).max()), 3)
+    0.022
+    """
+    carriers.check_key(key)
+    carriers.checked(data)
+    if key.path and os.access(key.path.parent, os.W_OK):
+        copy: Carrier = Ledger(key).embed(data, recipient, psnr=psnr)
+        return copy
+    return embed_untied(data, key, recipient, psnr=psnr)
+
+
 def detect(
     data: Carrier, key: Key, recipients: str | Iterable[str], *, quick: bool = False
 ) -> Detection:
     """Test a picture or array for each recipient's mark.
 
     If a `Ledger` lies beside the key's file, this is `Ledger.detect`. Otherwise the result is
-    unconfirmed, since the key alone cannot tell whether a mark was lifted from another file.
+    unconfirmed, since the key alone cannot always tell that a mark was lifted from another file.
 
     The pilot picks k alignments, without regard to any name. At each, a name's score is
     z = |sum(w s)|, where the weights w have length 1 and come from the data, and the signs s from
@@ -229,7 +282,6 @@ def detect(
     `quick` allows for cropping only, and skips the search for a turned, tilted or resized picture.
 
     >>> import numpy as np
-    >>> from netsim.watermark import embed
     >>> key, readings = Key("an example"), np.sin(np.arange(5000) / 50)
     >>> leak = embed(readings, key, "bob")[1000:4000]
     >>> detect(leak, key, ["alice", "bob", "carol"]).found()
@@ -248,7 +300,7 @@ def check_unmarked(original: Document, key: Key, entries: list[Entry]) -> None:
 
 
 def _everyone(entries: list[Entry]) -> list[str]:
-    return sorted({name for entry in entries for name in entry.recipients})
+    return sorted({name for entry in entries for name in entry.strengths})
 
 
 def _now(earlier_by: timedelta = timedelta()) -> str:

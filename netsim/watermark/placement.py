@@ -3,6 +3,9 @@
 Grain on a blank background is easily wiped off, and makes a drawing's file many times larger. So
 the blank parts' share of the distortion goes to the outlines that they surround, where only the
 original can bring it out, and to sparse specks, which the key alone can find.
+
+Under the grain lies a seal: a smooth shading, at scales where the content is far louder. Only the
+original brings it out, so it stays behind when grain is lifted from a copy.
 """
 
 import math
@@ -21,6 +24,8 @@ NOTCH_STRENGTH = 17  # of a speck on an outline: enough to stay grey if near-whi
 SPECK_STRENGTH = 4
 SPECK_CELLS = 10_000  # a quarter of them get a speck
 SPECK_SHARE = 0.3  # at most, of the blank parts' distortion
+SEAL_SHARE = 1 / 9  # of the grain's distortion
+SEAL_WIDTH = 6  # the sigma of its blur, at two pixels a cell
 
 
 class Placement:
@@ -29,12 +34,13 @@ class Placement:
     def __init__(self, brightness: Plane, alpha: Array | None) -> None:
         self._shape, cell = brightness.shape, texture.cell_size(brightness.shape)
         host = texture.two_pixels_a_cell(brightness, cell)
-        self._reduced, self.cells = host.shape, texture.centres(host).shape
+        self._reduced, cells = host.shape, texture.centres(host).shape
         levels = np.rint(np.clip(brightness, 0, 255)).astype(np.uint8)
         self._white, self._black = levels == 255, levels == 0
         # White cannot be lightened nor black darkened, so there half the change is never made.
         made = np.where(self._white | self._black, np.float32(0.5), np.float32(1))
         visible = np.ones(self._shape, bool) if alpha is None else alpha > 0
+        self._made = made if alpha is None else made * alpha / np.float32(255)
         blank = _blank(levels, cell)
         inked = visible & ~blank
 
@@ -45,7 +51,7 @@ class Placement:
         rng, spare = np.random.default_rng(0), 1 - inked.mean()
         taken = self._reduce((inked | ~visible).astype(np.float32))
         room = texture.centres(_dilated(taken, 9)) == 0
-        chosen = room & (rng.random(self.cells) * room.sum() < SPECK_CELLS)
+        chosen = room & (rng.random(cells) * room.sum() < SPECK_CELLS)
         speckled = (chosen * texture.centres(self._reduce(made))).mean() / 4
         # Larger specks show more, and outlast JPEG at a lower strength.
         most = SPECK_STRENGTH * math.sqrt(2 / cell)
@@ -58,17 +64,15 @@ class Placement:
             # An outline with no anti-aliasing has no greys to carry grain, so it gets grey specks.
             hard = np.where(_is_hard(levels), outlines, 0)
             notch = NOTCH_STRENGTH * _span(levels, 3).astype(np.float32) / 255
-            lots = self._enlarge(rng.random(self.cells, np.float32))
+            lots = self._enlarge(rng.random(cells, np.float32))
             notches = notch * (lots * notch**2 / 4 < hard**2)
             self._specks += notches
             rest = np.maximum(hard**2 - notch**2 / 4, 0) + (outlines - hard) ** 2
             self._grain = np.sqrt(self._grain**2 + rest, dtype=np.float32)
 
-    def grain(self, signs: Plane) -> Plane:
-        """Give the change in brightness for a grid of signs, of mean square about 1 at most."""
-        mark = np.zeros(self._reduced, np.float32)
-        texture.centres(mark)[:] = signs
-        mark = filters.resized(filters.band_passed(mark), self._shape)
+    def grain(self, signs: Plane, seal: Plane) -> Plane:
+        """Give the change in brightness for two grids of signs, of mean square about 1 at most."""
+        mark = filters.resized(shaped(signs, seal, self._reduced), self._shape)
         mark = mark * self._grain / np.float32(filters.rms(mark) or 1)
         # Only where all three rings agree, so that each speck is evidence of them all.
         mark += self._specks * self._enlarge(np.trunc(signs / 1.5))
@@ -77,18 +81,37 @@ class Placement:
 
     def strengths(self) -> tuple[Plane, Plane]:
         """Give the grain's strength and the specks', at two pixels a cell."""
-        return self._reduce(self._grain), self._reduce(self._specks)
+        return self._reduce(self._grain * self._made), self._reduce(self._specks * self._made)
 
     def _reduce(self, plane: Plane) -> Plane:
         return np.asarray(cv2.resize(plane, self._reduced[::-1], interpolation=cv2.INTER_AREA))
 
     def _enlarge(self, cells: Array) -> Plane:
         """Give each pixel its cell's value."""
-        plane = np.zeros(self._reduced, np.float32)
-        texture.centres(plane)[:] = cells
-        filled = cv2.boxFilter(plane, -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT)
-        nearest = cv2.INTER_NEAREST_EXACT
-        return np.asarray(cv2.resize(filled, self._shape[::-1], interpolation=nearest))
+        nearest, plane = cv2.INTER_NEAREST_EXACT, filled(cells, self._reduced)
+        return np.asarray(cv2.resize(plane, self._shape[::-1], interpolation=nearest))
+
+
+def shaped(signs: Plane, seal: Plane, shape: tuple[int, ...], part: float = 1) -> Plane:
+    """Give the grain over the seal, at two pixels a cell. `signs` are a `part` of the rings."""
+    fine = filters.band_passed(_at_centres(signs, shape))
+    smooth = cv2.GaussianBlur(_at_centres(seal, shape), (0, 0), SEAL_WIDTH)
+    return np.asarray(
+        fine * math.sqrt(part * (1 - SEAL_SHARE)) / (filters.rms(fine) or 1)
+        + smooth * math.sqrt(SEAL_SHARE) / (filters.rms(smooth) or 1)
+    )
+
+
+def filled(cells: Array, shape: tuple[int, ...]) -> Plane:
+    """Give each pixel its cell's value, at two pixels a cell."""
+    plane, border = _at_centres(cells, shape), cv2.BORDER_CONSTANT
+    return np.asarray(cv2.boxFilter(plane, -1, (2, 2), normalize=False, borderType=border))
+
+
+def _at_centres(cells: Array, shape: tuple[int, ...]) -> Plane:
+    plane = np.zeros(shape, np.float32)
+    texture.centres(plane)[:] = cells
+    return plane
 
 
 def _blank(levels: Array, cell: int) -> Array:

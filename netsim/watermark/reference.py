@@ -6,10 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from netsim.watermark import filters, ring, texture
+from netsim.watermark import filters, placement, ring, texture
+from netsim.watermark.keys import Key
 from netsim.watermark.ring import Plane
 
 TESTS = 3  # the grain, the specks, and both
+LEVELS = 12  # to a unit of strength: the strongest speck then fits in a byte
 
 
 class Reference(NamedTuple):
@@ -24,7 +26,7 @@ class Reference(NamedTuple):
         """Reduce an original, and round it as the ledger will."""
         cell = texture.cell_size(appearances[0].shape)
         reduced = [_rounded(texture.two_pixels_a_cell(plane, cell)) for plane in appearances]
-        grain, specks = (_rounded(plane * (255 / (plane.max() or 1))) for plane in (grain, specks))
+        grain, specks = (_rounded(plane * LEVELS) for plane in (grain, specks))
         return cls(reduced, grain, specks)
 
     @classmethod
@@ -39,13 +41,20 @@ class Reference(NamedTuple):
         np.savez_compressed(content := io.BytesIO(), planes=planes)
         return content.getvalue()
 
-    def aligned(self, leak: Plane, original: Plane, seen: Plane, start: int) -> Plane:
+    def mark(self, key: Key, recipient: str, digest: bytes) -> Plane:
+        """Give the recipient's own part of a copy's mark on the ink, at a strength of 1."""
+        shape = self.grain.shape
+        own, tied = ring.own(key, recipient, texture.centres(self.grain).shape, digest)
+        # A speck is the mean of the three rings and of their product.
+        specks = self.specks * (self.grain > 0) * placement.filled(own + tied, shape) / 4
+        return (self.grain * placement.shaped(own + tied, tied, shape, 2 / 3) + specks) / LEVELS
+
+    def aligned(self, residual: Plane, seen: Plane, start: int) -> Plane:
         """Give the evidence in what the original does not explain, laid on the ring: a row a test.
 
         Whitening spares only the specks on outlines, and blur only the grain, so each is also
         tested alone.
         """
-        residual = filters.unexplained(leak, original)
         in_grain = filters.evidence(residual, banded=True, floor=0.05, strength=self.grain * seen)
         detail = residual - uniform_filter(residual, 7)
         weighted = detail * self.specks * seen / (filters.local_power(detail, 15) + 4)

@@ -6,7 +6,7 @@ a fraction of a pixel. All four are OpenCV's.
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -51,10 +51,15 @@ def pooled(groups: Sequence[Array]) -> Array:
     return joined[np.argsort(-joined["salience"], kind="stable")]
 
 
-def candidates(leak: Plane, originals: Sequence[Array]) -> Iterator[tuple[int, Floats]]:
-    """Give the likeliest originals' positions, each with a homography from it to the leak."""
-    tolerance = 3 * max(1, math.sqrt(leak.size / MOST_PIXELS))
-    found = features(leak, LEAK_FEATURES)
+def candidates(
+    pixels: int, found: Array, originals: Sequence[Array], copies: int
+) -> Iterator[list[tuple[int, Floats]]]:
+    """Give the likeliest originals' positions, each with a homography from it to the leak.
+
+    A second list, of those for the mirror image, is made only if asked for. Once some `copies` are
+    found, what is left is usually surroundings, so a candidate needs more matches.
+    """
+    tolerance = 3 * max(1, math.sqrt(pixels / MOST_PIXELS))
     sides = [(_unit(side), side["at"]) for side in (found, _mirrored(found))]
 
     def fit(at: int, side: int, share: float, rounds: int) -> tuple[int, Floats]:
@@ -62,28 +67,37 @@ def candidates(leak: Plane, originals: Sequence[Array]) -> Iterator[tuple[int, F
         vectors, points = sides[side]
         return _fit(_unit(known), known["at"], vectors[:count], points[:count], tolerance, rounds)
 
-    def fits() -> Iterator[tuple[int, Floats]]:
-        most = 0
-        for side in range(2):  # the mirror image is matched only if the caller asks for more
-            shortlist = list(range(len(originals)))
-            if len(shortlist) > CANDIDATES:
-                shortlist.sort(key=lambda at: -fit(at, side, SHORTLIST_SHARE, 300)[0])
-            fitted = [(*fit(at, side, 1, 5000), at) for at in shortlist[:CANDIDATES]]
-            for count, homography, at in sorted(fitted, key=lambda each: -each[0]):
-                most = max(most, count)
-                if count >= max(FEWEST_MATCHES, most / 3):
-                    yield at, homography
-
-    return islice(fits(), CANDIDATES)
+    most, fewest = 0, FEWEST_MATCHES * (3 if copies else 1)
+    for side in range(1 if copies else 2):
+        shortlist = list(range(len(originals)))
+        if len(shortlist) > CANDIDATES:
+            shortlist.sort(key=lambda at: -fit(at, side, SHORTLIST_SHARE, 300)[0])
+        fitted = [(*fit(at, side, 1, 5000), at) for at in shortlist[:CANDIDATES]]
+        fitted.sort(key=lambda each: -each[0])
+        most = max(most, fitted[0][0])
+        yield [(at, mapping) for count, mapping, at in fitted if count >= max(fewest, most / 3)]
 
 
-def restored(
-    leak: Plane, appearances: Sequence[Plane], homography: Floats
-) -> tuple[Plane, Plane, Plane]:
-    """Lay a leak over an original. Also give the appearance that it shows, and where it is seen.
+def outside(found: Array, homography: Floats, explained: Array) -> Array:
+    """Drop the leak's features that lie on the `explained` cells of an original."""
+    points = _mapped(np.linalg.inv(homography), np.ascontiguousarray(found["at"]))
+    columns, rows = (points // 2 + 1).clip(0, np.add(explained.shape, 1)[::-1]).astype(int).T
+    return found[~np.pad(explained, 1)[rows, columns]]
 
-    Where it is not seen, the leak is filled in from the original.
-    """
+
+class Overlay(NamedTuple):
+    """A leak laid over an original, and filled in from it where it is not `seen`."""
+
+    leak: Plane
+    original: Plane
+    seen: Plane
+    gain: float  # the leak's contrast before it was matched to the original's
+    homography: Floats  # from the original to the leak as it was
+
+
+def restored(leak: Plane, appearances: Sequence[Plane], homography: Floats) -> Overlay:
+    """Lay a leak over whichever appearance of an original it shows."""
+    shrink = np.eye(3)
     shape = appearances[0].shape
     zoom = _zoom(homography, np.array(shape[::-1]) / 2)
     if zoom > 1.3:  # warping alone would alias
@@ -99,11 +113,13 @@ def restored(
         again, now_seen = _warped(leak, corrected, shape)
         if (now_alike := _likeness(again, original, now_seen)) > likeness:
             homography, warped, seen, likeness = corrected, again, now_seen, now_alike
+    homography, share_seen = np.linalg.solve(shrink, homography), seen.astype(np.float32)
     if not seen.any():
-        return original, original, seen.astype(np.float32)
-    gain = warped[seen].std() / (original[seen].std() or 1) or 1
+        return Overlay(original, original, share_seen, 1, homography)
+    spread = original[seen].std()
+    gain = (warped[seen].std() / spread if spread > 1 else 1) or 1
     matched = (warped - warped[seen].mean()) / gain + original[seen].mean()
-    return np.where(seen, matched, original), original, seen.astype(np.float32)
+    return Overlay(np.where(seen, matched, original), original, share_seen, gain, homography)
 
 
 def _unit(found: Array) -> Plane:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from netsim.base.arrays import Floats, Ints
+from netsim.base.arrays import Bools, Floats, Ints
 from netsim.errors import InputError
 from netsim.watermark.keys import Key
 
@@ -36,15 +36,30 @@ def start(key: Key, content: bytes) -> int:
     return int.from_bytes(key.stream("start", content, 8)) % LENGTH
 
 
-def pattern(
-    key: Key, recipient: str, shape: tuple[int, ...], content: bytes, *, tied: bool = False
-) -> Plane:
-    """Give the grid to embed, of variance 1. If `tied`, `content` is the document's digest."""
-    rings = [_bits(key, "pilot"), _own(key, recipient, b"")]
-    if tied:
-        rings.append(_own(key, recipient, content))
-    ring = (sum(rings) * np.float32(2) - len(rings)) / np.float32(len(rings) ** 0.5)
-    return np.asarray(np.roll(ring, -start(key, content))[places(shape)], np.float32)
+def pattern(key: Key, recipient: str, shading: Plane, content: bytes, *, tied: bool) -> Plane:
+    """Give the grid to embed, of variance 1. If `tied`, `content` is the document's digest.
+
+    In a quarter of its places the pilot gives way to the witness, whose signs follow `shading`.
+    """
+    at = (places(shading.shape) + start(key, content)) & (LENGTH - 1)
+    pilot, is_witness, witness = shared(key)
+    grid = np.where(is_witness[at], witness[at] * np.copysign(1, shading), pilot[at])
+    digests = [b"", content] if tied else [b""]
+    for digest in digests:
+        grid += _signs(_own(key, recipient, digest))[at]
+    return np.asarray(grid / np.float32((len(digests) + 1) ** 0.5), np.float32)
+
+
+def own(key: Key, recipient: str, shape: tuple[int, ...], digest: bytes) -> tuple[Plane, Plane]:
+    """Give the two grids of signs in a tied copy that are its recipient's: the tied one last."""
+    at = (places(shape) + start(key, digest)) & (LENGTH - 1)
+    return _signs(_own(key, recipient, b""))[at], _signs(_own(key, recipient, digest))[at]
+
+
+def shared(key: Key) -> tuple[Plane, Bools, Plane]:
+    """Give the pilot's signs, the places where the witness stands in for it, and the witness's."""
+    is_witness = (_bits(key, "witness place", "1") & _bits(key, "witness place", "2")) > 0
+    return _signs(_bits(key, "pilot")), is_witness, _signs(_bits(key, "witness"))
 
 
 def offsets(shift: int, inner: tuple[int, ...], outer: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -65,7 +80,7 @@ class Pilot:
     """Scores every start of a folded grid against the key's pilot."""
 
     def __init__(self, key: Key) -> None:
-        self._spectrum = fft.rfft(_bits(key, "pilot") * np.float32(2) - 1)
+        self._spectrum = fft.rfft(_signs(_bits(key, "pilot")))
 
     def scores(self, folded: Plane) -> Plane:
         """Give the size of the correlation at each start, in standard deviations."""
@@ -97,6 +112,10 @@ def checked_name(recipient: str) -> str:
 
 def _own(key: Key, recipient: str, digest: bytes) -> NDArray[np.uint8]:
     return _bits(key, f"recipient{digest.hex()}", recipient)
+
+
+def _signs(bits: NDArray[np.uint8]) -> Plane:
+    return np.asarray(bits * np.float32(2) - 1, np.float32)
 
 
 def _bits(key: Key, purpose: str, name: str = "") -> NDArray[np.uint8]:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from netsim.watermark import columns, pictures, ring
+from netsim.watermark import columns, filters, pictures, ring
 from netsim.watermark.carriers import Carrier
 from netsim.watermark.keys import Key
 from netsim.watermark.ring import Plane
 from netsim.watermark.texture import Suspect, View
 
 ALIGNMENTS = 4  # the best few are kept: a weak pilot may not come first
-DECISIVE = 9  # with a pilot this strong, the recipient's own signs stand out too
+DECISIVE = 7  # with a pilot this strong, the recipient's own signs stand out too
 OVERWHELMING = 30  # with this one, even a better phase is not worth seeking
 
 
@@ -22,6 +22,7 @@ class Alignment(NamedTuple):
     """One way to lay the data's evidence on the ring."""
 
     score: float  # the pilot's
+    cells: Plane
     folded: Plane
     start: int
     view: View | None  # None for an array of numbers
@@ -32,7 +33,7 @@ class Search:
 
     def __init__(self, data: Carrier, key: Key, *, quick: bool, whole: bool = False) -> None:
         """`quick` allows for cropping alone, and `whole` for none that changes the cell size."""
-        self._pilot = ring.Pilot(key)
+        self._pilot, self._data = ring.Pilot(key), data
         self.best: list[Alignment] = []
         if isinstance(data, Image.Image):
             self.suspect = Suspect(pictures.brightness(data))
@@ -62,6 +63,17 @@ class Search:
         """The evidence laid on the ring in each alignment, one a row, of length 1."""
         return np.stack([np.roll(found.folded, found.start) for found in self.best])
 
+    def shadings(self, found: Alignment) -> list[Plane]:
+        """Give the signs that the witness may follow, with 0 where noise could have set them."""
+        planes: list[tuple[Plane, tuple[int, ...]]]
+        if found.view:
+            planes = [(self.suspect.content(found.view), (0, 1))]
+        else:
+            plain = 255 * columns.plain(np.asarray(self._data))
+            # A slice does not show along which axis the series ran.
+            planes = [(plain, (axis,)) for axis in (0, 1) if plain.shape[axis] > 1]
+        return [filters.clear_shading(*each) for each in planes]
+
     def _picture(self, suspect: Suspect, *, quick: bool) -> None:
         """Try views, likeliest first, until the pilot is unmistakable."""
         self._until_settled(suspect, suspect.cropped() + ([] if quick else suspect.turned()))
@@ -90,6 +102,6 @@ class Search:
             start = int(scores.argmax())
             if len(self.best) == ALIGNMENTS and scores[start] <= self.best[-1].score:
                 return
-            self.best.append(Alignment(float(scores[start]), folded, start, view))
+            self.best.append(Alignment(float(scores[start]), cells, folded, start, view))
             self.best = sorted(self.best, key=lambda found: -found.score)[:ALIGNMENTS]
             scores[start] = 0

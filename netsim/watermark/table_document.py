@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,22 @@ import numpy as np
 import pandas as pd
 
 from netsim.errors import InputError, unknown
-from netsim.watermark.detection import ABSENT, Detection, as_transplanted, ranked, tail
+from netsim.watermark.detection import (
+    ABSENT,
+    Detection,
+    as_transplanted,
+    joined,
+    ranked,
+    sifted,
+    tail,
+)
 from netsim.watermark.documents import Document, Entry
 from netsim.watermark.embedding import EMBEDDING_LEVEL
 from netsim.watermark.keys import Key
 from netsim.watermark.table_cells import PARQUET, Cells, combined, folded, read_cells
 from netsim.watermark.table_files import TEXT, Edits, ParquetFile, TextFile, edited_frame
 from netsim.watermark.table_marks import MAX_DECIMALS, ColumnChange, RowBits, detect_with_key
-from netsim.watermark.table_matching import Original, scores
+from netsim.watermark.table_matching import Evidence, Original, carried, scores
 
 MAX_CHANGED = 64  # columns: a row has this many keyed bits
 MIN_DISTINCT_ROWS = 200
@@ -41,6 +49,7 @@ class TableDocument(Document):
             raise InputError("a Series is marked as a table; convert it with to_frame()")
         self._source: Any = source
         self._columns: list[Cells] = []
+        self.strengths = {}
         if leak:
             return  # its header is told by the ledger's headings, so it is read when traced
         if not (isinstance(change, Mapping) and 0 < len(change) <= MAX_CHANGED):
@@ -139,11 +148,10 @@ class TableDocument(Document):
                 f"and this table has {usable}"
             )
         rows = RowBits(key, original.identities)
-        parities = np.where(*rows.pilot(), rows.parities(recipient))
-        directions = rows.directions(recipient, self.digest)
+        self.strengths[recipient] = 1
         for at, change in self._changes.items():
             cells, unit = self._columns[at], change.unit
-            steps = change.steps(cells.changeable, parities, directions)
+            steps = change.steps(cells.changeable, rows, recipient, self.digest)
             moved = np.flatnonzero(steps)
             texts = zip(cells.text.take(moved).to_pylist(), steps[moved].tolist(), strict=True)
             new = [cells.style.moved(text, step * unit) for text, step in texts]
@@ -167,28 +175,59 @@ class TableDocument(Document):
         if not len(leak[0].text):
             raise InputError("there are no rows in it")
         blind, sighting = detect_with_key(leak, key, names)
-        best, tries, shown, top = np.zeros(len(names)), 0, None, -1.0
-        holders: dict[str, Entry] = {}  # who got a document with the same rows as the leak
+        sightings = []  # for each document whose rows the leak has, the ways to match them
         for entry, (known, most) in tables:
             original = Original(known, most, *(np.load(io.BytesIO(entry.part(n))) for n in _ARRAYS))
-            own = [at for at, name in enumerate(names) if name in entry.recipients]
-            for is_keyed, evidence in (*original.alignments(leak), *original.at_sighting(sighting)):
-                holders |= dict.fromkeys(entry.recipients if is_keyed else (), entry)
-                if evidence:
-                    found = scores(evidence, key, [names[at] for at in own], entry.digest)
-                    best[own], tries = np.maximum(best[own], found), tries + 1
-                    strongest = found.max(initial=0)
-                    if strongest > top and (is_keyed or strongest > ABSENT):
-                        shown, top = entry, strongest
-        result = Detection(ranked(names, best, max(tries, 1)), is_marked=False)
-        if shown and result.found():
-            return Detection(result.matches, True, True, document=shown.name, digest=shown.digest)
-        for name in blind.found():
-            if name in holders and best[names.index(name)] < ABSENT:
-                return replace(as_transplanted(blind), document=holders[name].name)
-        if shown and not blind.is_marked:
-            return replace(result, confirmed=True, document=shown.name, digest=shown.digest)
-        return replace(blind, document=shown.name if shown else None)
+            if ways := [*original.alignments(leak), *original.at_sighting(sighting)]:
+                sightings.append((entry, ways))
+        tries = sum(bool(evidence) for _, ways in sightings for _, evidence in ways)
+        results = [_examined(*each, key, names, tries, len(leak[0].text)) for each in sightings]
+        shown = sorted(filter(None, results), key=lambda each: -each.matches[0].score)
+        if marked := [each for each in shown if each.is_marked]:
+            return joined(marked)
+        leads = set(blind.found()) - {
+            m.recipient for e in shown for m in e.matches if m.score > ABSENT
+        }
+        for (entry, ways), result in zip(sightings, results, strict=True):
+            has_other_numbers = result is None and blind.is_marked and not shown
+            if any(is_keyed for is_keyed, _ in ways) and (
+                has_other_numbers or leads & entry.strengths.keys()
+            ):
+                return replace(as_transplanted(blind), document=entry.name)
+        if shown and not blind.found():
+            closest = min(shown, key=lambda each: each.altered)
+            return replace(closest, is_marked=blind.is_marked)
+        return replace(blind, document=shown[0].document if shown else None)
+
+
+def _examined(
+    entry: Entry,
+    ways: list[tuple[bool, list[Evidence]]],
+    key: Key,
+    names: Sequence[str],
+    tries: int,
+    length: int,
+) -> Detection | None:
+    """Test a document's recipients in each way of matching rows, if a leak has its numbers."""
+    own = [at for at, name in enumerate(names) if name in entry.strengths]
+    best, top, chosen = np.zeros(len(names)), -1.0, []
+    for is_keyed, evidence in ways:
+        if evidence:
+            found = scores(evidence, key, [names[at] for at in own], entry.digest)
+            best[own], strongest = np.maximum(best[own], found), found.max(initial=0)
+            if strongest > top and (is_keyed or strongest > ABSENT):
+                top, chosen = strongest, evidence
+    if not chosen:
+        return None
+    result = Detection(
+        ranked(names, best, tries),
+        is_marked=False,
+        confirmed=True,
+        document=entry.name,
+        altered=any(each.unchanged < length for each in chosen),
+        digest=entry.digest,
+    )
+    return sifted(result, partial(carried, chosen, key, entry.digest))
 
 
 def _change(position: int, cells: Cells, most: Any) -> ColumnChange:
@@ -204,9 +243,9 @@ def _change(position: int, cells: Cells, most: Any) -> ColumnChange:
         )
     if np.isnan(cells.values).all():
         raise InputError(f"{cells.heading!r} holds no numbers; name a column that does")
-    decimals = max(0, -limit.adjusted())
+    change = ColumnChange.within(position, limit)
     written, value = cells.example
-    if decimals > cells.decimals:
+    if change.decimals > cells.decimals:
         raise InputError(
             f"the last digit of {cells.heading!r} is worth {Decimal(1).scaleb(-cells.decimals):f}, "
             f"where {written!r} is {value:.15g}; allow at least that much, or name another column"
@@ -216,4 +255,4 @@ def _change(position: int, cells: Cells, most: Any) -> ColumnChange:
             f"the comma of {written!r} in {cells.heading!r} may be a decimal mark or a thousands "
             "separator; save numbers without separators, or with a fourth decimal"
         )
-    return ColumnChange(position, decimals, int(limit.scaleb(decimals)))
+    return change

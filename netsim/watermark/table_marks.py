@@ -3,13 +3,14 @@
 A step carries two bits, each a keyed hash of the row's identity and the recipient. Its size sets
 the parity of the last digit that changes, which the key alone can check. Its direction also depends
 on the document, and shows only against the original. In a quarter of the rows, the parity is a
-pilot that all recipients share.
+pilot that all recipients share. In the others it is also keyed by the number's leading digits, so
+that last digits moved to other numbers name nobody.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -28,11 +29,11 @@ class RowBits:
     """Keyed bits for rows, by their identities."""
 
     def __init__(self, key: Key, identities: Hashes) -> None:
-        self._key, self._names = key, np.array(identities.astype("<u8").view("V8").tolist(), object)
+        self.key, self._names = key, np.array(identities.astype("<u8").view("V8").tolist(), object)
 
     def bits(self, purpose: str, subject: bytes = b"") -> Hashes:
         """Give 64 pseudorandom bits a row (SipHash), unrelated for each purpose and subject."""
-        secret = bytes(byte & 127 for byte in self._key.stream(f"table {purpose}", subject, 16))
+        secret = bytes(byte & 127 for byte in self.key.stream(f"table {purpose}", subject, 16))
         bits: Hashes = pd.util.hash_array(self._names, hash_key=secret.decode(), categorize=False)
         return bits
 
@@ -63,6 +64,14 @@ def _evenness(values: Floats, decimals: Any) -> Floats:
     return np.where(values == 0, 0, np.nan_to_num(1 - 2 * odd))
 
 
+def binding(key: Key, values: Floats, decimals: int) -> Floats:
+    """Give a keyed sign for the digits from the hundreds of units up, which a step seldom moves."""
+    with np.errstate(all="ignore"):
+        leading = np.nan_to_num(np.floor((values * 10.0**decimals + 0.499_937) / 100)) + 0.0
+    distinct, back = np.unique(leading, return_inverse=True)
+    return signs(RowBits(key, distinct.view(np.uint64)).bits("binding"), 0)[back]
+
+
 @dataclass(frozen=True)
 class ColumnChange:
     """The `position`-th changed column, which may move by `units` times 10^-`decimals`."""
@@ -76,14 +85,23 @@ class ColumnChange:
         """The value of the last digit that changes."""
         return Decimal(1).scaleb(-self.decimals)
 
-    def steps(self, values: Floats, parities: Hashes, directions: Hashes) -> Ints:
+    @classmethod
+    def within(cls, position: int, limit: Decimal) -> Self:
+        """Give the largest change that a limit allows, in its own leading digit."""
+        decimals = max(0, -limit.adjusted())
+        return cls(position, decimals, int(limit.scaleb(decimals)))
+
+    def steps(self, values: Floats, rows: RowBits, recipient: str, digest: bytes) -> Ints:
         """Give each value's step in units. None changes its sign, or leaves the column's range.
 
         Zeros stay, and so do the extremes, which are often caps, or codes such as -999.
         """
-        keeps_parity = _evenness(values, self.decimals) == signs(
-            parities, self.position % _PARITIES
+        (is_pilot, pilot), bit = rows.pilot(), self.position % _PARITIES
+        own = signs(rows.parities(recipient), bit) * binding(rows.key, values, self.decimals)
+        keeps_parity = _evenness(values, self.decimals) == np.where(
+            is_pilot, signs(pilot, bit), own
         )
+        directions = rows.directions(recipient, digest)
         sizes = self.units - (keeps_parity == self.units % 2)
         steps, unit = sizes * signs(directions, self.position), float(self.unit)
         low, high, slack = np.nanmin(values), np.nanmax(values), unit * 1e-6
@@ -130,9 +148,11 @@ def detect_with_key(
                 np.unravel_index(found.argmax(), found.shape),
             )
             chosen = own[which][0], own[which][1] * evenness[:, place], position
+            digits = values, int(place)
             sighting = PilotMatch(identifiers[which], column, slice(position, None, _PARITIES))
     if best:
         rows, weights, position = chosen
+        weights = weights * binding(key, *digits)
         totals = [weights @ signs(rows.parities(name), position) for name in names]
         scores = np.abs(totals) / max(float(np.linalg.norm(weights)), 1)
     matches = ranked(names, scores, 1)

@@ -5,27 +5,32 @@ Nothing here depends on a recipient, so an innocent name's signs stay independen
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from netsim.base.arrays import Floats, Ints
+from netsim.base.arrays import Bools, Floats, Ints
+from netsim.watermark import mixtures
 from netsim.watermark.keys import Key
 from netsim.watermark.table_cells import Cells, Hashes, combined, folded
-from netsim.watermark.table_marks import PilotMatch, RowBits, signs
+from netsim.watermark.table_marks import ColumnChange, PilotMatch, RowBits, signs
 
 MIN_ROWS = 25  # fewer cannot give a significant score
-_MAX_CELLS = 20_000  # of a column; more add nothing to a score of over 50
+_MAX_CELLS = 100_000  # of a column; more add nothing to a score of over 100
 _AGREEMENT = 2 / 3  # a half is chance
 
 
 class Evidence(NamedTuple):
-    """For one changed column, a weight for each distinct identity."""
+    """For one changed column: each distinct identity's number, mean change in it, and weight."""
 
-    position: int
+    change: ColumnChange
     identities: Hashes
+    values: Floats
+    errors: Floats
     weights: Floats
+    unchanged: int  # the leak's rows that are the original's, but for a mark
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Original:
         """Weigh the numbers that a leak has for these rows, or give None if they are other data."""
         values = self.values[position]
         known = ~np.isnan(values[rows] + leaked)
+        blank = np.count_nonzero(np.isnan(values[rows]) & np.isnan(leaked))
         rows, leaked = rows[known], leaked[known]
         if len(rows) < MIN_ROWS:
             return None
@@ -55,9 +61,17 @@ class Original:
             return None
         near = abs(errors) <= 3 * max(self.most[position], float(np.median(abs(errors))))
         identities, back = np.unique(self.identities[rows[near]], return_inverse=True)
-        weights = np.bincount(back, errors[near] - errors[near].mean()) / self.most[position]
-        heaviest = np.argsort(-abs(weights), kind="stable")[:_MAX_CELLS]
-        return Evidence(position, identities[heaviest], weights[heaviest].round(6))
+        most, centred = self.most[position], errors[near] - errors[near].mean()
+        weights, counts = np.bincount(back, centred), np.bincount(back)
+        kept = slice(None, None, 1 + len(identities) // _MAX_CELLS)
+        return Evidence(
+            ColumnChange.within(position, Decimal(str(most))),
+            identities[kept],
+            (np.bincount(back, values[rows[near]]) / counts)[kept],
+            (weights / counts / most)[kept],
+            (weights[kept] / most).round(6),
+            int(blank + np.count_nonzero(abs(errors) < 1.5 * most)),
+        )
 
     def alignments(self, leak: Sequence[Cells]) -> Iterator[tuple[bool, list[Evidence]]]:
         """Match rows in each of a few ways, since any column may be missing or renumbered.
@@ -146,10 +160,19 @@ def _likeness(values: Floats, cells: Cells) -> float:
 def scores(evidence: Sequence[Evidence], key: Key, names: Sequence[str], digest: bytes) -> Floats:
     """Give |sum(w s)| / |w| for each name's directions s."""
     totals, squares = np.zeros(len(names)), 0.0
-    for position, identities, weights in evidence:
+    for change, identities, _, _, weights, _ in evidence:
         rows = RowBits(key, identities[weights != 0])
         used = weights[weights != 0]
-        totals += [used @ signs(rows.directions(name, digest), position) for name in names]
+        totals += [used @ signs(rows.directions(name, digest), change.position) for name in names]
         squares += float(used @ used)
     result: Floats = abs(totals) / (np.sqrt(squares) or 1)
     return result
+
+
+def carried(evidence: Sequence[Evidence], key: Key, digest: bytes, names: list[str]) -> Bools:
+    """Say whose copies a leak was made from, by making their steps again."""
+    steps = []
+    for change, identities, values, *_ in evidence:
+        rows = RowBits(key, identities)
+        steps.append([change.steps(values, rows, name, digest) / change.units for name in names])
+    return mixtures.carried(np.concatenate([each.errors for each in evidence]), np.hstack(steps))

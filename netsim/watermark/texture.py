@@ -59,7 +59,8 @@ def grain(brightness: Plane, key: Key, recipient: str) -> Plane:
     cell = cell_size(brightness.shape)
     host = two_pixels_a_cell(brightness, cell)
     mark, hidden = np.zeros_like(host), masking(host)
-    centres(mark)[:] = ring.pattern(key, recipient, centres(mark).shape, host.tobytes())
+    shading = filters.shading(cell_means(host))
+    centres(mark)[:] = ring.pattern(key, recipient, shading, host.tobytes(), tied=False)
     mark = filters.resized(filters.band_passed(mark) * hidden, brightness.shape)
     return mark * (share_used(cell, filters.rms(hidden)) / (filters.rms(mark) or 1))
 
@@ -146,9 +147,16 @@ class Suspect:
         plane = two_pixels_a_cell(self._brightness, view.filtered)
         return self._sampled(gaussian_filter(plane, 1), view)
 
-    def _sampled(self, plane: Plane, view: View) -> Plane:
+    def positions(self, view: View) -> Plane:
+        """Give each cell's (x, y) in the picture, along a last axis."""
+        shape = self._filtered(view.filtered, view.part).shape
+        zoom = np.divide(self._brightness.shape, shape)[:, None, None]
+        down, across = ((np.indices(shape) + 0.5) * zoom - 0.5).astype(np.float32)
+        return np.dstack([self._sampled(plane, view, np.nan) for plane in (across, down)])
+
+    def _sampled(self, plane: Plane, view: View, beyond: float = 0) -> Plane:
         if view.tilt:
-            plane = np.asarray(Image.fromarray(plane).rotate(view.tilt))
+            plane = np.asarray(Image.fromarray(plane).rotate(view.tilt, fillcolor=beyond))
         plane = plane[:: -1 if view.turn & 1 else 1, :: -1 if view.turn & 2 else 1]
         plane = plane.T if view.turn & 4 else plane
         rows, columns = (

@@ -1,0 +1,87 @@
+"""Telling a picture that came from a copy from one that had the copy's grain added to it.
+
+Grain can be lifted because it lies where the content is quiet. The seal lies where the content is
+loud, so its amplitude says what share of the picture itself came from that copy.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from netsim.base.arrays import Bools, Floats
+from netsim.watermark.detection import ABSENT
+from netsim.watermark.pictures import Array
+from netsim.watermark.registration import Overlay
+from netsim.watermark.ring import Plane
+
+STEP = 4  # pixels between the samples of the seal's band
+BLOCK = 8  # of those samples a side: errors further apart are taken as independent
+
+
+def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
+    """Say which copies the picture was made from, given their marks and their grain's scores.
+
+    A leak is a mixture of copies, so its shares have one ratio at every scale, and add up to the
+    picture. Lifted grain has little seal. What it has comes with the original's detail, which is
+    then there twice: take that copy's share away, and a whole picture is still left.
+    """
+    share, error = shares(overlay, marks)
+    top, gain = share.argmax(), _greatest_gain(overlay)
+    is_sealed = share > ABSENT * error
+    is_in_step = share >= share[top] * np.minimum(1 / 2, 2 / 3 * scores / scores[top])
+    is_extra = gain * (1 - share) >= np.maximum(1 - gain * share / 2, 1 / 2)
+    kept: Bools = is_sealed & is_in_step & ~is_extra
+    return kept & (share[kept].sum() + np.linalg.norm(error[kept]) > 1 / 2)
+
+
+def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
+    """Give each mark's amplitude in the seal's band, relative to the picture's, and its error.
+
+    This is a weighted regression, in which other terms absorb changes of tone and of sharpness.
+    """
+    original, leak = overlay.original, _band(overlay.leak)
+    inner = _blur(overlay.seen, 2 * STEP)[::STEP, ::STEP] > 0.9
+    if not inner.any():
+        return np.zeros(len(marks)), np.ones(len(marks))
+    tones = [np.maximum(original - knee, 0) for knee in (0, 32, 96, 160, 224)]
+    soft, softer = _blur(original, 1), _blur(original, 3)
+    edges = [abs(original - soft), abs(soft - softer), soft - softer]
+    terms = np.array([_band(plane).ravel() for plane in (*marks, *tones, *edges)], float)
+    weights = inner.astype(float)
+    for _ in range(3):
+        weighted = terms * weights.ravel()
+        solver = np.linalg.pinv(weighted @ terms.T, 1e-10, hermitian=True) @ weighted
+        fit = solver @ leak.ravel()
+        left = leak - (fit @ terms).reshape(leak.shape)
+        power = _blur(left**2, 3)
+        weights = inner / (power + np.median(power[inner]) + 0.01)
+    # The ridge keeps the gain at 1 on a picture that has no shading of its own.
+    content = _band(original)
+    gain = (np.sum(weights * content * leak) + 1) / (np.sum(weights * content**2) + 1)
+    rows, columns = np.indices(leak.shape) // BLOCK
+    blocks = (rows * leak.shape[1] + columns).ravel()
+    errors = [np.linalg.norm(np.bincount(blocks, row * left.ravel())) for row in solver]
+    return fit[: len(marks)] / gain, np.array(errors[: len(marks)]) / abs(gain)
+
+
+def _greatest_gain(overlay: Overlay) -> float:
+    """Give the most by which any octave of the original's detail is amplified, where it shows."""
+    finer, gains = (overlay.leak, overlay.original), []
+    for sigma in (1, 2, 4, 8):
+        coarser = _blur(overlay.leak, sigma), _blur(overlay.original, sigma)
+        y, x = finer[0] - coarser[0], finer[1] - coarser[1]
+        xy, xx, yy = (cv2.blur(product, (25, 25)) for product in (x * y, x * x, y * y))
+        shows = (2 * xy * abs(xy) > xx * yy) & (overlay.seen > 0)
+        gains.append(xy[shows].sum() / (xx[shows].sum() + 1))
+        finer = coarser
+    return float(overlay.gain * max(gains))
+
+
+def _band(plane: Plane) -> Array:
+    small = _blur(plane, STEP)[::STEP, ::STEP]
+    return small - _blur(small, 4)
+
+
+def _blur(plane: Array, sigma: float) -> Array:
+    return cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
