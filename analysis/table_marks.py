@@ -64,6 +64,9 @@ def _mean(copies: list[pd.DataFrame]) -> "pd.Series[float]":
 MERGES: dict[str, Callable[[list[pd.DataFrame], Generator], pd.DataFrame]] = {
     "three copies averaged": lambda cs, _: cs[0].assign(balance=_mean(cs)),
     "three averaged and rounded": lambda cs, _: cs[0].assign(balance=_mean(cs).round(2)),
+    "the median of three": lambda cs, _: cs[0].assign(
+        balance=np.median([copy["balance"] for copy in cs], axis=0)
+    ),
     "each row from one of three": lambda cs, rng: (
         pd.concat(cs).sample(frac=1, random_state=rng).drop_duplicates("id")
     ),
@@ -92,6 +95,8 @@ def trial(seed: int, folder: Path) -> Iterator[tuple[str, list[str], pd.DataFram
             ("last digits moved to other numbers", other // 10 * 10 + theirs % 10),
         ]:
             yield how, [], table.assign(balance=cents / 100), ledger
+        added = copies[-1]["balance"] + 3 ** rng.uniform(-1, 1) * (theirs - ours) / 100
+        yield "steps added to another copy", NAMES[-1:], table.assign(balance=added), ledger
         try:
             twice, guilty = ledger.embed(copy, "another", change=CENT), ["another"]
         except InputError:

@@ -165,7 +165,8 @@ class RateMonitor:
     """Raise alarms at given rates: `rates[recipient]` is (detection, false_alarm).
 
     It cannot know that a packet was kept, so every packet risks a false alarm, and a leak adds the
-    chance (detection - false_alarm) / (1 - false_alarm).
+    chance (detection - false_alarm) / (1 - false_alarm). A leak that it would have caught but
+    for tampering goes in the log "untraced".
     """
 
     rates: Mapping[str, tuple[float, float]]
@@ -185,7 +186,10 @@ class RateMonitor:
                 sender, alarm = message.sender, user.rng.random() < false_alarm
             else:
                 left = detection if seen.detection is None else seen.detection
-                sender, alarm = seen.sender, user.rng.uniform(false_alarm, 1) < left
+                draw = user.rng.uniform(false_alarm, 1)
+                sender, alarm = seen.sender, draw < left
+                if left <= draw < detection:
+                    user.log("untraced", sender=sender, epoch=seen.epoch)
             if alarm:
                 user.send(sender, payload=Alarm(seen.epoch, seen.recipient))
 
@@ -195,6 +199,7 @@ class WatermarkMonitor:
     """Raise an alarm for each name that `trace(content)` finds in a leak.
 
     It recognises which epoch's packet leaked, but learns whose copy it was only from the content.
+    A leak that names nobody goes in the log "untraced".
     """
 
     trace: Callable[[Any], Iterable[str]] = field(repr=False)
@@ -203,5 +208,8 @@ class WatermarkMonitor:
         while True:
             seen = (yield user.receive()).payload
             if isinstance(seen, SharedCopy):
-                for name in self.trace(seen.content):
+                names = list(self.trace(seen.content))
+                for name in names:
                     user.send(seen.sender, payload=Alarm(seen.epoch, name))
+                if not names:
+                    user.log("untraced", sender=seen.sender, epoch=seen.epoch)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from netsim.base.files import OutputKind
+from netsim.base.wording import counted
 from netsim.cli.output import (
     Json,
     Overwrite,
@@ -105,7 +106,7 @@ def detect(
     ] = False,
     history: Annotated[
         Path | None,
-        option("ALARMS.csv", "Record a confirmed leak, and write the history."),
+        option("ALARMS.csv", "Record the leak, and write the history."),
     ] = None,
     wait: Wait = "7 days",
     ledger: LedgerFile = None,
@@ -120,16 +121,18 @@ def detect(
     if history:
         _check_history(book, history, wait, overwrite, [suspect, names])
     result = detect_file(suspect, secret, suspects or None, quick=quick, ledger=ledger)
-    found, alarms = result.found(level), []
+    found, alarms, untraced = result.found(level), [], 0
     if history:
+        before = book.history(wait)["outcome"].eq("untraced")
         alarms = book.add_alarms(result, level)
+        untraced = int((book.history(wait)["outcome"].eq("untraced") & ~before).sum())
         _write_history(book, history, wait)
     if as_json:
-        keys = ("is_marked", "confirmed", "transplanted", "document")
+        keys = ("is_marked", "confirmed", "transplanted", "doubled", "altered", "document")
         facts = {key: getattr(result, key) for key in keys} | {"verdict": result.verdict(level)}
         matches = [match._asdict() for match in result.matches]
         return print_json({"matches": matches, "found": found, **facts, "alarms": alarms})
-    word = "found" if result.confirmed else "found, unconfirmed"
+    word = "found" if result.confirmed else "a lead, unconfirmed"
     rows = [
         (*match, word if match.recipient in found else "")
         for match in result.matches[: max(SHOWN, len(found))]
@@ -140,6 +143,8 @@ def detect(
     print(textwrap.fill(result.verdict(level), 80, break_long_words=False, break_on_hyphens=False))
     if history:
         print(f"Wrote {history}, with an alarm for {', '.join(alarms) or 'nobody'} from this leak.")
+    if untraced:
+        print(f"It counts as untraced against the {counted(untraced, 'holder')} of that document.")
 
 
 @app.command("history")
@@ -200,10 +205,12 @@ def _adds_nothing(history: "pd.DataFrame", path: Path) -> bool:
     table = read_table(path, {name: [] for name in history.columns})
     rows = zip(*(table[name].names(allow_empty=True) for name in history.columns), strict=True)
     known = Counter((time, who, what) for time, who, _, what in history.to_numpy())
-    alarms = {(time, who, what) for time, who, how, what in history.to_numpy() if how == "alarm"}
+    leaked = {(*row[:2], row[3]): row[2] for row in history.to_numpy()}
+    alarmed = {what for (_, _, what), how in leaked.items() if how == "alarm"}
     for time, who, how, what in rows:
         known[time, who, what] -= 1
-        if how not in ("quiet", "pending") and (time, who, what) not in alarms:
+        is_explained = how == "untraced" and what in alarmed
+        if how not in ("quiet", "pending", leaked.get((time, who, what))) and not is_explained:
             return False
     return min(known.values(), default=0) >= 0
 

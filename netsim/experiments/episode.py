@@ -144,12 +144,19 @@ class Episode:
     def history(self, epoch: int | None = None) -> pd.DataFrame:
         """Give what the sender knew as `epoch` began: time, epoch, recipient and outcome.
 
+        A packet is "untraced" if the monitor saw it leak with its mark defeated.
         The default is the first epoch that the run did not reach.
         """
         epoch = self.epochs if epoch is None else epoch
         if not 0 <= epoch <= self.epochs:
             raise InputError(f"the run tells of epochs 0 to {self.epochs}, not {epoch}")
         known = pd.DataFrame(self._known(epoch), columns=list(Share._fields))
+        if (log := self._run.logs.get("untraced")) is not None:
+            seen = log["epoch"][
+                (log["sender"] == self.sender) & (log["time"] < epoch * self.period)
+            ]
+            is_untraced = known["epoch"].isin(seen) & (known["outcome"] != "alarm")
+            known.loc[is_untraced, "outcome"] = "untraced"
         known.insert(0, "time", known["epoch"] * self.period)
         return known
 
@@ -166,7 +173,7 @@ class Episode:
 
     @cached_property
     def beliefs(self) -> pd.DataFrame:
-        """The expected leak rate as each epoch began, with a column for each recipient."""
+        """The expected leak rate by the alarms as each epoch began, a column a recipient."""
         partners, rows = self.model.partners(), []
         for epoch in range(self.epochs + 1):
             own: dict[str, list[Share]] = {partner.name: [] for partner in partners}

@@ -81,8 +81,8 @@ class Sharing:
             for each in self._partners:
                 check_rates(each.name, float(np.min(each.detection)), each.false_alarm)
         else:
-            from netsim.watermark import embed  # only marked packets need Pillow
-            from netsim.watermark.detection import detect_blind
+            from netsim.watermark.detection import detect_blind  # only these need Pillow
+            from netsim.watermark.embedding import embed_untied as embed  # it records nothing
 
             self._monitor = WatermarkMonitor(lambda leak: detect_blind(leak, key, names).found())
             marks["content"] = lambda epoch, name: embed(contents[epoch % len(contents)], key, name)

@@ -37,9 +37,9 @@ def episode_report(episodes: Sequence[Episode]) -> Report:
     if len(episodes) > 1:
         facts["Senders"] = f"{len(shown)} of {len(episodes)} shown; the heading is of the first"
     lede = (
-        "The advice rests on the alarms that have reached the sender, who never learns which "
-        "packets really leaked. One episode's reward is partly luck: the expected value is an "
-        "average over all the recipients that the prior allows, with instant alarms."
+        "The advice rests on the alarms that have reached the sender, and on the leaks that the "
+        "monitor saw but could not trace. One episode's reward is partly luck: the expected value "
+        "is an average over all the recipients that the prior allows, with instant alarms."
     )
     if _flagged(episode):
         lede = f"{_missed(episode)} {lede}"
@@ -87,7 +87,7 @@ def _missed(episode: Episode) -> str:
     return (
         f"The monitor caught {number(caught)} of {counted(int(leaks), 'leak')} by "
         f"{_listed(_flagged(episode))}, where the model expects {number(round(expected))}. "
-        "A sender who goes by the alarms is misled about them. Use a stronger mark, "
+        "A sender who goes by the alarms alone is misled about them. Use a stronger mark, "
         "or give the model a range of detection rates that reaches this low."
     )
 
@@ -141,7 +141,7 @@ def _section(episode: Episode, advice: Advice) -> Section:
         Chart(title, caption + some, partial(_draw, plot))
         for title, caption, plot in [
             ("Packets and alarms", "An alarm may come late, or falsely.", episode.plot_timeline),
-            ("What the sender believed", "As each epoch began.", episode.plot_beliefs),
+            ("What the sender believed", "By the alarms so far.", episode.plot_beliefs),
         ]
     ]
     title = f"Packets from {label(episode.sender)}"

@@ -94,9 +94,8 @@ def _judged(
         gain = (x * y).sum(axis, keepdims=True)
         power = (x * x).sum(axis, keepdims=True)
         with np.errstate(all="ignore"):
-            return np.nan_to_num(
-                (y * power / gain - x) / np.sqrt(power / count), posinf=0, neginf=0
-            )
+            change = (y * power / gain - x) / np.sqrt(power / count)
+        return np.where(np.isfinite(change), change, 0.0)
 
     errors = standardised(leak)
 
@@ -105,7 +104,7 @@ def _judged(
         copies = map(partial(columns.marked, original, key, digest=entry.digest), names, psnrs)
         steps = np.array([standardised(columns.as_table(copy).take(at)) for copy in copies])
         kept = mixtures.carried(errors.ravel(), steps.reshape(len(names), -1))
-        return kept & mixtures.has_low_band(errors, steps, axis)
+        return np.asarray(kept & mixtures.has_low_band(errors, steps, axis))
 
     largest = 10 * max(np.median(abs(errors)), *entry.strengths.values())
     return sifted(replace(result, altered=bool(abs(errors).max() > largest)), carried)

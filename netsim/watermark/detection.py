@@ -86,7 +86,8 @@ class Detection:
         if self.doubled:
             return (
                 f"The mark looks transplanted or doubled: this resembles {self.document!r}, but as "
-                "if the mark had been lifted from a copy and added to another, or to a look-alike."
+                "if the mark had been lifted from a copy and added to another, or to a look-alike. "
+                "A sharpened page or drawing looks the same."
             )
         if self.document:
             return (
@@ -125,9 +126,11 @@ def spellings(recipients: str | Iterable[str]) -> dict[str, str]:
 
 
 def respelt(detection: Detection, names: Mapping[str, str]) -> Detection:
-    """Give the names back as they were spelt."""
-    matches = (match._replace(recipient=names[match.recipient]) for match in detection.matches)
-    return replace(detection, matches=tuple(matches))
+    """Give only these names' matches, spelt as they were given."""
+    asked = (match for match in detection.matches if match.recipient in names)
+    matches = tuple(match._replace(recipient=names[match.recipient]) for match in asked)
+    parts = tuple(respelt(part, names) for part in detection.parts)
+    return replace(detection, matches=matches, parts=parts)
 
 
 def from_search(search: Search, key: Key, names: Sequence[str], routes: int = 1) -> Detection:
@@ -149,11 +152,11 @@ def _is_misplaced(search: Search, key: Key) -> bool:
     It should be as strong as the rest of the pilot. Release 0.1.0 put the pilot in its places.
     """
     found = search.best[0]
-    pilot, is_witness, witness = (np.roll(each, -found.start) for each in ring.shared(key))
+    pilot, is_witness, witness = np.roll(ring.shared(key), -found.start, axis=1)
     verdicts = []
     for shading in search.shadings(found):
         plain, shaded = (ring.fold(found.cells * each) for each in (abs(shading), shading))
-        rest = plain @ (pilot * ~is_witness)
+        rest = plain @ (pilot * (1 - is_witness))
         expected = 2 * abs(rest) / 3  # the witness has a quarter of the places
         old, new = np.sign(rest) * plain @ (pilot * is_witness), shaded @ (witness * is_witness)
         shown = 2 * max(old, abs(new))

@@ -92,7 +92,9 @@ class Ledger:
             )
         names = spellings(_everyone(entries) if recipients is None else recipients)
         suspect = kinds.document(leak, leak=True)
-        return respelt(suspect.trace(self.key, list(names), entries, quick=quick), names)
+        # Whether one name's mark was lifted depends on the others' marks, so all are tested.
+        tested = list(dict.fromkeys([*names, *_everyone(entries)]))
+        return respelt(suspect.trace(self.key, tested, entries, quick=quick), names)
 
     def add_alarms(self, detection: Detection, level: float = LEVEL) -> list[str]:
         """Record that the copies which `detection` confirms have leaked, and say whose they are.

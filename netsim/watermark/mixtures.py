@@ -17,14 +17,16 @@ def carried(errors: Floats, steps: Floats) -> Bools:
     """
     shares = np.linalg.lstsq(steps.T, errors, rcond=None)[0]
     agreed = steps[0] * (abs(steps - steps[0]) < abs(steps[0]) / 2).all(axis=0)
-    overshoot = errors @ agreed / (agreed @ agreed or 1) - 1
+    overshoot = max(errors @ agreed / (agreed @ agreed or 1), shares.max()) - 1
     is_extra = (overshoot > shares.min() / 2) & (shares.sum() - shares > 1 - shares / 2)
     return np.asarray((shares > 0) & ~is_extra)
 
 
 def has_low_band(errors: Floats, steps: Floats, axis: int) -> Bools:
     """Say which marks on series have their slow part, which smoothing cannot lift from a copy."""
-    spectra = fft.dct(np.moveaxis([errors, *steps], axis + 1, 1), axis=1, norm="ortho")
+    spectra = fft.dct(
+        np.moveaxis(np.array([errors, *steps], float), axis + 1, 1), axis=1, norm="ortho"
+    )
     fits = []
     for band in spectra, spectra[:, : max(2, round(LOW_BAND * spectra.shape[1]))]:
         leak, *marks = band.reshape(len(band), -1)

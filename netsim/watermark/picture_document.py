@@ -106,7 +106,7 @@ class PictureDocument(Document):
         (match,) = ranked([recipient], scores, picture_tracing.TRIES)
         # Rounding, clipping and palettes all bend the mark, so its strength is measured.
         (share,), (error,) = seal.shares(
-            overlay, [self._reference.mark(key, recipient, self.digest)]
+            overlay, [self._reference.mark(key, recipient, self.digest)[0]]
         )
         self.strengths[recipient] = float(share)
         is_found = match.p_value < embedding.EMBEDDING_LEVEL and share > ABSENT * error

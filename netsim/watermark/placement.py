@@ -95,7 +95,7 @@ class Placement:
 def shaped(signs: Plane, seal: Plane, shape: tuple[int, ...], part: float = 1) -> Plane:
     """Give the grain over the seal, at two pixels a cell. `signs` are a `part` of the rings."""
     fine = filters.band_passed(_at_centres(signs, shape))
-    smooth = cv2.GaussianBlur(_at_centres(seal, shape), (0, 0), SEAL_WIDTH)
+    smooth = np.asarray(cv2.GaussianBlur(_at_centres(seal, shape), (0, 0), SEAL_WIDTH), np.float32)
     return np.asarray(
         fine * math.sqrt(part * (1 - SEAL_SHARE)) / (filters.rms(fine) or 1)
         + smooth * math.sqrt(SEAL_SHARE) / (filters.rms(smooth) or 1)

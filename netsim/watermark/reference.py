@@ -42,12 +42,13 @@ class Reference(NamedTuple):
         return content.getvalue()
 
     def mark(self, key: Key, recipient: str, digest: bytes) -> Plane:
-        """Give the recipient's own part of a copy's mark on the ink, at a strength of 1."""
-        shape = self.grain.shape
+        """Give the recipient's own part of a mark of strength 1: on the ink, and on the ground."""
+        shape, is_ink = self.grain.shape, self.grain > 0
         own, tied = ring.own(key, recipient, texture.centres(self.grain).shape, digest)
+        grain = self.grain * placement.shaped(own + tied, tied, shape, 2 / 3)
         # A speck is the mean of the three rings and of their product.
-        specks = self.specks * (self.grain > 0) * placement.filled(own + tied, shape) / 4
-        return (self.grain * placement.shaped(own + tied, tied, shape, 2 / 3) + specks) / LEVELS
+        specks = self.specks * placement.filled(own + tied, shape) / 4
+        return np.array(np.divide([grain + specks * is_ink, specks * ~is_ink], LEVELS), np.float32)
 
     def aligned(self, residual: Plane, seen: Plane, start: int) -> Plane:
         """Give the evidence in what the original does not explain, laid on the ring: a row a test.

@@ -82,7 +82,7 @@ def outside(found: Array, homography: Floats, explained: Array) -> Array:
     """Drop the leak's features that lie on the `explained` cells of an original."""
     points = _mapped(np.linalg.inv(homography), np.ascontiguousarray(found["at"]))
     columns, rows = (points // 2 + 1).clip(0, np.add(explained.shape, 1)[::-1]).astype(int).T
-    return found[~np.pad(explained, 1)[rows, columns]]
+    return np.asarray(found[~np.pad(explained, 1)[rows, columns]])
 
 
 class Overlay(NamedTuple):
@@ -113,7 +113,7 @@ def restored(leak: Plane, appearances: Sequence[Plane], homography: Floats) -> O
         again, now_seen = _warped(leak, corrected, shape)
         if (now_alike := _likeness(again, original, now_seen)) > likeness:
             homography, warped, seen, likeness = corrected, again, now_seen, now_alike
-    homography, share_seen = np.linalg.solve(shrink, homography), seen.astype(np.float32)
+    homography, share_seen = np.linalg.inv(shrink) @ homography, seen.astype(np.float32)
     if not seen.any():
         return Overlay(original, original, share_seen, 1, homography)
     spread = original[seen].std()

@@ -16,23 +16,29 @@ from netsim.watermark.registration import Overlay
 from netsim.watermark.ring import Plane
 
 STEP = 4  # pixels between the samples of the seal's band
-BLOCK = 8  # of those samples a side: errors further apart are taken as independent
+BLOCK = 32  # pixels a side: errors further apart are taken as independent
+IN_STEP = 2 / 3  # seal over fine mark: about 1 or more in a leak, and under 1/2 if lifted
 
 
 def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     """Say which copies the picture was made from, given their marks and their grain's scores.
 
-    A leak is a mixture of copies, so its shares have one ratio at every scale, and add up to the
-    picture. Lifted grain has little seal. What it has comes with the original's detail, which is
-    then there twice: take that copy's share away, and a whole picture is still left.
+    A leak is a mixture of copies, so each has one share of it at every scale, and the shares make
+    up the picture. Lifted grain has more specks and grain than seal. What seal it has comes with
+    the original's detail, which is then there twice: without that share, a whole picture is left.
     """
-    share, error = shares(overlay, marks)
+    share, error = shares(overlay, [ink for ink, _ in marks])
     top, gain = share.argmax(), _greatest_gain(overlay)
-    is_sealed = share > ABSENT * error
-    is_in_step = share >= share[top] * np.minimum(1 / 2, 2 / 3 * scores / scores[top])
-    is_extra = gain * (1 - share) >= np.maximum(1 - gain * share / 2, 1 / 2)
+    specks = _specks(overlay, [ground for _, ground in marks])
+    specks = np.minimum(specks, np.maximum(specks / gain, 1))  # less what sharpening explains
+    is_sealed = (share > ABSENT * error) & (share - error >= IN_STEP * specks)
+    is_in_step = share >= IN_STEP * share[top] * np.minimum(scores / scores[top], 1)
+    rest = np.maximum(gain * (1 - share), share.sum() - share)
+    is_extra = rest >= np.maximum(1 - gain * share / 2, 1 / 2)
     kept: Bools = is_sealed & is_in_step & ~is_extra
-    return kept & (share[kept].sum() + np.linalg.norm(error[kept]) > 1 / 2)
+    # One copy must make up half of the picture. Several could be each other's lifted grain.
+    least = IN_STEP if kept.sum() > 1 else 1 / 2
+    return kept & bool(share[kept].sum() + np.linalg.norm(error[kept]) > least)
 
 
 def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
@@ -59,10 +65,23 @@ def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
     # The ridge keeps the gain at 1 on a picture that has no shading of its own.
     content = _band(original)
     gain = (np.sum(weights * content * leak) + 1) / (np.sum(weights * content**2) + 1)
-    rows, columns = np.indices(leak.shape) // BLOCK
-    blocks = (rows * leak.shape[1] + columns).ravel()
-    errors = [np.linalg.norm(np.bincount(blocks, row * left.ravel())) for row in solver]
-    return fit[: len(marks)] / gain, np.array(errors[: len(marks)]) / abs(gain)
+    errors = [_error(row.reshape(left.shape) * left, STEP) for row in solver[: len(marks)]]
+    return fit[: len(marks)] / gain, np.array(errors) / abs(gain)
+
+
+def _specks(overlay: Overlay, marks: Sequence[Plane]) -> Floats:
+    """Give the amplitude that each mark's specks surely have, in the octaves that edits spare."""
+    planes = (overlay.leak - overlay.original, *marks)
+    change, *specks = ((_blur(plane, 1) - _blur(plane, 3)) * overlay.seen for plane in planes)
+    least = [np.sum(change * each) - ABSENT * _error(change * each, 1) for each in specks]
+    return np.asarray(least / np.array([np.sum(each * each) + 1 for each in specks], float))
+
+
+def _error(terms: Array, step: int) -> float:
+    """Give the standard error of a sum of terms that lie `step` pixels apart."""
+    for axis in (0, 1):
+        terms = np.add.reduceat(terms, range(0, terms.shape[axis], BLOCK // step), axis)
+    return float(np.linalg.norm(terms))
 
 
 def _greatest_gain(overlay: Overlay) -> float:
@@ -75,7 +94,7 @@ def _greatest_gain(overlay: Overlay) -> float:
         shows = (2 * xy * abs(xy) > xx * yy) & (overlay.seen > 0)
         gains.append(xy[shows].sum() / (xx[shows].sum() + 1))
         finer = coarser
-    return float(overlay.gain * max(gains))
+    return float(overlay.gain * max(gains)) or 1
 
 
 def _band(plane: Plane) -> Array:

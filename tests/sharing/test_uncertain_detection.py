@@ -15,7 +15,7 @@ def model(detection, epochs=8, recipients=({"count": 2, "levels": 3},), **terms)
 
 
 def history(**outcomes):
-    words = {"q": "quiet", "a": "alarm"}
+    words = {"q": "quiet", "a": "alarm", "u": "untraced"}
     rows = [(name, words[each]) for name, own in outcomes.items() for each in own]
     return pd.DataFrame(rows, columns=["recipient", "outcome"]).rename_axis("epoch").reset_index()
 
@@ -107,8 +107,8 @@ def test_bad_rates_say_what_to_write(detection, message):
         model(detection)
 
 
-def run(detection, mallory, seed=1, delay=0.01):
-    names = [{"names": ["mallory", "bob"], "levels": 2}]
+def run(detection, mallory, seed=1, delay=0.01, prior=None):
+    names = [{"names": ["mallory", "bob"], "levels": 2, "prior": prior}]
     terms = model(detection, 20, names, false_alarm=0, broadcast=True)
     cast = {"mallory": mallory, "bob": netsim.Recipient(0)}
     sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=delay), seed=seed)
@@ -129,9 +129,46 @@ def test_a_report_flags_a_recipient_who_defeats_the_mark(tmp_path):
     assert "0% to 0%" not in bob[4]
 
 
+def test_untraced_leaks_are_weighed_as_bayes_rule_weighs_them():
+    priors = {"ann": [0.6, 0.3, 0.1], "bo": [0.8, 0.1, 0.1], "cy": [0.3, 0.3, 0.4]}
+    people = [{"name": name, "levels": 3, "prior": prior} for name, prior in priors.items()]
+    past = history(ann="uuuq", bo="uuua", cy="uuuu")
+    past["document"] = [*"xyza", *"xyzb", *"xyzc"]
+    leak = np.array(np.meshgrid(*[[0, 0.5, 1]] * 3, indexing="ij"))
+    kept, missed = (1 - leak) * 0.9, leak * 0.3
+    quiet = kept + missed
+    joint = np.einsum("i,j,k->ijk", *priors.values()) * quiet[0] * (1 - quiet[1]) * missed[2]
+    joint *= (quiet.prod(axis=0) - kept.prod(axis=0)) ** 3
+    partners = advise(model(0.7, recipients=people), past).partners
+    assert partners["leak_rate"].tolist() == pytest.approx(
+        (leak * joint).sum((1, 2, 3)) / joint.sum()
+    )
+    assert partners["untraced"].tolist() == [3, 3, 4]
+
+
+@pytest.mark.parametrize("detection", [0.9, 1, [0.2, 0.9]])
+@pytest.mark.parametrize("change", [0, 0.05])
+def test_one_whose_every_packet_leaks_untraced_is_stopped(detection, change):
+    people = [{"count": 2, "levels": 2, "change": change}]
+    past = history(ann="q" * 20, mallory="u" * 20)
+    advice = advise(model(detection, 3, people), past, "fast", effort=0.01)
+    assert (advice.next, advice.partners["decision"].tolist()) == (["ann"], ["keep", "stop"])
+    assert advice.partners["leak_rate"][1] > 0.95
+
+
+def test_an_episodes_advice_stops_those_who_held_its_untraced_leaks():
+    episode = netsim.Episode(run(0.9, netsim.Recipient(1, detection=0)))
+    assert episode.history()["outcome"].eq("untraced").sum() > 30
+    assert episode.advice().partners["leak_rate"].tolist() == pytest.approx([0.5, 0.5], abs=0.01)
+
+
 def test_a_report_does_not_recommend_a_leaker_whom_the_model_excuses():
     excused = run({"rates": [0, 0.9], "prior": [0.1, 0.9]}, netsim.Recipient(1, detection=0))
-    assert netsim.report(excused).headline.endswith("mallory, who really leaked 20 of 20 packets.")
+    assert "nobody should get the next packet" in netsim.report(excused).headline
+    unseen = run(
+        {"rates": [0, 0.9], "prior": [0.999, 0.001]}, netsim.Recipient(1), prior=[0.9, 0.1]
+    )
+    assert netsim.report(unseen).headline.endswith("mallory, who really leaked 20 of 20 packets.")
     honest = run(0.9, netsim.Recipient(0))
     assert "should go to mallory and bob" in netsim.report(honest).headline
 

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from watermark_samples import photo
 
@@ -113,11 +114,35 @@ def test_the_owners_loop_runs_from_marking_to_the_next_decision(cli):
     }
     for _ in range(2):  # the same leak is one alarm
         traced = cli("watermark", "detect", "out/in-_Bo_realis.png", *key, *alarms)
-        assert "Confirmed: this is 'in.png'" in traced.out
+        assert "Confirmed: this was made from the copy of 'in.png'" in traced.out
     assert cli("policy", "model.toml", *alarms, "--json").json()["next"] == ["Acme"]
     for wait, outcome in (("1 day", "pending"), ("0 s", "quiet")):
         copies = cli("watermark", "history", *key, "--wait", wait, "--json").json()["copies"]
         assert [copy["outcome"] for copy in copies] == [outcome, "alarm"]
+
+
+def test_a_leak_with_its_mark_removed_counts_against_its_holders_until_it_is_traced(cli):
+    Path("model.toml").write_text(
+        "reward = 2\nleak_reward = -8\nepochs = 10\ndetection = 0.9\nfalse_alarm = 0\n"
+        "[[recipients]]\ncount = 2\nlevels = 2\nprior = [0.9, 0.1]\n"
+    )
+    table = pd.DataFrame({"id": range(400), "price": np.arange(400) * 7.13 + 1}).round(2)
+    table.to_csv("prices.csv", index=False)
+    key, alarms = ("--key-file", "key"), ("--history", "alarms.csv")
+    both = "--recipient", "eve", "--recipient", "ann", "--change", "price=0.01"
+    cli("watermark", "embed", "prices.csv", "out", *key, *both)
+    pd.read_csv("out/prices-eve.csv").round(0).to_csv("leak.csv", index=False)
+    detect = "watermark", "detect", "leak.csv", *key, *alarms
+    assert "untraced" not in cli(*detect, "--recipient", "ann").out
+    assert "untraced against the 2 holders" in cli(*detect).out
+    rates = [
+        row["leak_rate"]
+        for row in cli("policy", "model.toml", *alarms, "--json").json()["recipients"]
+    ]
+    assert rates == pytest.approx([0.5, 0.5], abs=0.01)
+    assert "leaked untraced" in cli("policy", "model.toml", *alarms).out
+    assert cli("watermark", "detect", "out/prices-eve.csv", *key, *alarms).code == 0
+    assert pd.read_csv("alarms.csv")["outcome"].tolist() == ["alarm", "pending"]
 
 
 @pytest.mark.parametrize("edit", [("pending", "alarm"), ("\n", "\n2020-01-01,bob,quiet,x\n")])
@@ -134,5 +159,7 @@ def test_without_its_ledger_a_leak_is_unconfirmed(cli):
     cli("watermark", "embed", "in.png", "out.png", *KEYED, "bob")
     Path("key.ledger").unlink()
     out = cli("watermark", "detect", "out.png", *KEYED, "bob").out
-    assert all(words in out for words in ("Unconfirmed marks", "found, unconfirmed", "only a lead"))
+    assert all(
+        words in out for words in ("Unconfirmed marks", "a lead, unconfirmed", "only a lead")
+    )
     assert not Path("key.ledger").exists()

@@ -25,15 +25,16 @@ def test_the_tail_bound_covers_every_exact_tail(weights):
 
 
 def test_the_pilot_scores_are_plain_correlations_with_the_embedded_pattern():
-    grid = ring.pattern(KEY, "bob", (90, 70), b"content")
+    grid = ring.pattern(KEY, "bob", np.ones((90, 70)), b"content", tied=False)
     folded = ring.fold(grid[13:, 21:])
     scores = ring.Pilot(KEY).scores(folded)
     whole = ring.Pilot(KEY).scores(ring.fold(grid)).argmax()
     assert scores.argmax() == (whole + 13 * ring.STRIDE + 21) % ring.LENGTH
+    aligned = np.roll(folded, scores.argmax())
+    own = ring.recipient_scores(KEY, ["bob"], aligned[None])
     # Where the two rings agree the pattern has their sign, and elsewhere it is 0.
-    agreed = np.count_nonzero(grid[13:, 21:]) ** 0.5
-    own = ring.recipient_scores(KEY, ["bob"], np.roll(folded, scores.argmax())[None])
-    assert [scores.max(), own[0, 0]] == pytest.approx([agreed, agreed], rel=1e-4)
+    assert own[0, 0] == pytest.approx(np.count_nonzero(grid[13:, 21:]) ** 0.5, rel=1e-4)
+    assert scores.max() == pytest.approx(aligned @ ring.shared(KEY)[0], rel=1e-4)
 
 
 def test_no_grid_of_79_000_cells_reads_a_sign_twice():

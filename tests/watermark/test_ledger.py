@@ -110,9 +110,11 @@ def test_copies_marked_by_the_first_release_are_traced_unconfirmed(shared, ledge
 
 @pytest.mark.parametrize("onto", [Image.fromarray(data.coffee()[:256, :320]), "grey"])
 def test_grain_lifted_onto_another_picture_accuses_nobody(ledger, bobs, onto):
-    onto = Image.new("RGB", (320, 256), onto) if onto == "grey" else onto
+    is_blank = onto == "grey"
+    onto = Image.new("RGB", (320, 256), onto) if is_blank else onto
     forged = leaks.transplanted(bobs["photo"], onto)
-    assert traced(forged) == ["bob"]
+    # The key alone can tell too, unless the picture has no content to go by.
+    assert traced(forged) == ["bob"] * is_blank
     result = ledger.detect(forged, quick=True)
     assert verdict(result) == ([], "transplanted", "photo")
     assert ledger.add_alarms(result) == []
@@ -149,8 +151,74 @@ def test_grain_lifted_onto_anothers_copy_names_that_copys_recipient(ledger, bobs
     assert verdict(ledger.detect(forged, quick=True)) == (["carol"], "confirmed", "photo")
 
 
+@pytest.mark.parametrize(
+    ("radius", "smoother", "gain"), [(2, "gaussian", 1), (6, "gaussian", 3), (3, "bilateral", 1)]
+)
+def test_grain_added_to_another_copy_of_the_document_does_not_name_its_owner(
+    ledger, bobs, carols, radius, smoother, gain
+):
+    forged = leaks.jpeg(leaks.transplanted(bobs["photo"], carols, radius, smoother, gain), 90)
+    result = ledger.detect(forged, quick=True)
+    assert {match.recipient: match.score for match in result.matches}["bob"] > 7
+    assert result.found() == ["carol"] * (gain == 1)
+    assert result.doubled
+    assert "lifted" in str(result)
+
+
+@pytest.mark.parametrize("name", ["photo", "page"])
+def test_a_look_alike_with_lifted_grain_is_not_a_captioned_copy(ledger, bobs, name):
+    other, captioned = ORIGINALS[name].copy(), bobs[name].copy()
+    for image in other, captioned:
+        ImageDraw.Draw(image).text((2, 0), "No. 2", "red", font_size=14)
+    assert ledger.detect(leaks.transplanted(bobs[name], other), quick=True).found() == []
+    result = ledger.detect(captioned, quick=True)
+    assert (result.found(), result.altered) == (["bob"], True)
+    assert not ledger.detect(leaks.jpeg(bobs[name]), quick=True).altered
+
+
+def test_a_mark_counts_only_on_the_document_that_fits_best(tmp_path):
+    ledger, first, second = Ledger(KEY, tmp_path / "ledger"), statement(0), statement(0)
+    ImageDraw.Draw(second).text((250, 20), "7", "black", font_size=20)
+    copy = ledger.embed(first, "bob", name="first")
+    ledger.embed(second, "carol", name="second")
+    forged = np.asarray(second, int) + np.asarray(copy) - np.asarray(first)
+    result = ledger.detect(forged.clip(0, 255).astype(np.uint8), quick=True)
+    assert verdict(result) == ([], "transplanted", "first")
+    assert verdict(ledger.detect(leaks.jpeg(copy))) == (["bob"], "confirmed", "first")
+
+
+def test_copies_side_by_side_each_raise_their_own_alarm(ledger, bobs, carols):
+    result = ledger.detect(leaks.side_by_side(bobs["cat"], carols, bobs["photo"]), quick=True)
+    assert sorted(ledger.add_alarms(result)) == ["bob", "carol"]
+    alarms = ledger.history().query("outcome == 'alarm'")[["recipient", "document"]]
+    assert alarms.to_numpy().tolist() == [["bob", "photo"], ["bob", "cat"], ["carol", "photo"]]
+
+
+def test_embed_keeps_a_ledger_beside_its_key_and_tells_mixed_series_from_doubled_ones(tmp_path):
+    key, wave = Key.create(tmp_path / "key"), np.sin(np.arange(20_000) / 200)
+    bob, carol = (embed(wave, key, name) for name in ("bob", "carol"))
+    grain = bob - np.convolve(np.pad(bob, 4, "edge"), np.ones(9) / 9, "valid")
+    for leak, names in [
+        ((bob + carol) / 2, ["bob", "carol"]),
+        (np.append(bob, carol), ["bob", "carol"]),
+        (carol + grain, []),
+        (carol + (bob - wave) / 3, ["carol"]),
+        (wave + grain, []),
+    ]:
+        result = detect(leak, key, NAMES)
+        assert (sorted(result.found()), result.confirmed) == (names, bool(names))
+
+
+def test_the_key_alone_tells_a_series_mark_on_other_numbers_and_records_no_lead(ledger, bobs):
+    copy = embed(walk(2), KEY, "bob")
+    assert detect(walk(3) + copy - walk(2), KEY, NAMES).transplanted
+    lead, before = ledger.detect(copy), ledger.history()
+    assert (lead.found(), ledger.add_alarms(lead)) == (["bob"], [])
+    assert ledger.history().equals(before)
+
+
 def test_a_mark_moved_into_step_with_another_document_is_not_that_documents():
-    signs = ring.pattern(KEY, "bob", (200, 200), b"one", tied=True)
+    signs = ring.pattern(KEY, "bob", np.ones((200, 200)), b"one", tied=True)
     aligned = np.roll(ring.fold(signs), ring.start(KEY, b"one"))[None]
     scores = [ring.recipient_scores(KEY, ["bob"], aligned, d).item() for d in (b"one", b"other")]
     assert scores[0] == pytest.approx(200 / 3**0.5, rel=0.03)
@@ -174,6 +242,7 @@ def test_an_arrays_mark_counts_on_its_own_numbers_only(ledger, bobs):
 def test_colluders_are_all_confirmed(ledger, bobs, carols):
     leak = tamper(bobs["photo"], "average", 2, others=[carols])
     assert verdict(ledger.detect(leak)) == (["bob", "carol"], "confirmed", "photo")
+    assert verdict(ledger.detect(leak, "carol")) == (["carol"], "confirmed", "photo")
 
 
 def test_an_original_is_recognised_and_accuses_nobody(ledger, bobs):

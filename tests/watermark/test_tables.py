@@ -64,7 +64,7 @@ def test_innocent_names_score_as_chance_does(marked, tmp_path):
 
 
 @pytest.mark.parametrize("lift", ["steps", "last digits"])
-def test_a_mark_moved_to_other_numbers_accuses_nobody(marked, lift):
+def test_a_mark_moved_to_other_numbers_accuses_nobody(marked, lift, tmp_path):
     ledger, table, copies = marked
     ours, bobs, other = (
         (each["balance"] * 100).round() for each in (table, copies["bob"], customers(1))
@@ -72,6 +72,23 @@ def test_a_mark_moved_to_other_numbers_accuses_nobody(marked, lift):
     cents = other + bobs - ours if lift == "steps" else other // 10 * 10 + bobs % 10
     result = ledger.detect(table.assign(balance=cents / 100))
     assert (result.found(), result.transplanted) == ([], lift == "last digits")
+    table.assign(balance=cents / 100).to_csv(tmp_path / "leak.csv")
+    assert detect_file(tmp_path / "leak.csv", KEY, NAMES).found() == []
+
+
+@pytest.mark.parametrize(("gain", "names"), [(1, []), (0.4, ["carol"]), (3, []), (-0.5, ["carol"])])
+def test_steps_added_to_another_copy_do_not_name_their_owner(marked, gain, names):
+    ledger, table, copies = marked
+    steps = copies["bob"]["balance"] - table["balance"]
+    result = ledger.detect(table.assign(balance=copies["carol"]["balance"] + gain * steps))
+    assert (result.found(), result.doubled) == (names, True)
+
+
+def test_a_table_with_other_numbers_in_places_is_called_altered(marked):
+    ledger, _, copies = marked
+    edited = copies["bob"].copy()
+    edited.loc[5, "balance"] += 100
+    assert [ledger.detect(each).altered for each in (copies["bob"], edited)] == [False, True]
 
 
 @pytest.mark.parametrize("is_forged", [False, True])

@@ -1,16 +1,17 @@
 """From a history of alarms to what to do about each partner."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from html import escape
 
 import numpy as np
 import pandas as pd
 
-from netsim.base.wording import percent
+from netsim.base.wording import counted, percent
 from netsim.errors import InputError
 from netsim.solvers.sharing.history import read_history
 from netsim.solvers.sharing.model import MAX_LEVELS, SharingModel
-from netsim.solvers.sharing.partner import Partner, Share, count
+from netsim.solvers.sharing.partner import OUTCOMES, UNTRACED, Clue, Partner, Share, count
 from netsim.solvers.sharing.policy import Policy, Progress
 from netsim.solvers.sharing.sensitivity import Sensitivity, alarms_to_stop
 from netsim.solvers.sharing.solver import plan
@@ -29,6 +30,7 @@ class Advice:
     the lowest detection rate, in steps of 0.1, at which one who has had outcomes would still be
     kept. Where the rate is uncertain, `depends` says that some rate in its range would reverse
     the decision, and `next_by_detection` names who would be next at its "lowest" and "highest".
+    `untraced` counts the recipient's packets that leaked with no holder's mark found.
     """
 
     next: list[str]
@@ -42,14 +44,19 @@ class Advice:
     @property
     def caveat(self) -> str:
         """What a "keep" takes on trust, in words; empty if none rests on the lack of alarms."""
-        needed = self.partners["least_detection"].max()
-        if not needed > 0:
-            return ""
-        return (
-            "Alarms cannot tell an honest recipient from one who removes the mark or leaks unseen. "
-            "The leak rates hold only if leaks are caught as the model says, and some decision to "
-            f"keep needs about {percent(needed)} of that recipient's leaks to be caught."
-        )
+        kept, doubts = self.partners[self.partners["decision"] == "keep"], []
+        if suspects := int(kept["untraced"].gt(0).sum()):
+            doubts.append(
+                f"Packets have leaked untraced, and this keeps {counted(suspects, 'recipient')} "
+                "who held them. Giving each packet to fewer would show whose leaks they are."
+            )
+        if (needed := kept["least_detection"].max()) > 0:
+            doubts.append(
+                "Alarms cannot tell an honest recipient from one who leaks unseen, or who removes "
+                "the mark if such leaks are not recorded as untraced. Some decision to keep needs "
+                f"about {percent(needed)} of that recipient's leaks to be caught."
+            )
+        return " ".join(doubts)
 
     @property
     def depends(self) -> bool:
@@ -85,6 +92,9 @@ def advise(
     epochs, for recipients who change; it defaults to just after the last row. `dayfirst` says
     whether 01/02/2024 is in February.
 
+    The outcome "untraced" says that a packet leaked, and that no mark was found on it. It counts
+    against those who held it: the rows of the same `document`, or else of the same epoch or time.
+
     >>> model = SharingModel(epochs=20, reward=2, leak_reward=-4, detection=0.7, false_alarm=0.1,
     ...                      recipients=[{"count": 2, "levels": 11}])
     >>> history = pd.DataFrame({"recipient": ["ann"] * 8 + ["bo"] * 2,
@@ -99,15 +109,21 @@ def advise(
     """
     if not 0 < coverage < 1:
         raise InputError(f"coverage must be between 0 and 1, not {coverage}")
-    names, shares = read_history(history, model, dayfirst)
+    names, shares, leaks = read_history(history, model, dayfirst)
     after_last = max((share.epoch + 1 for own in shares for share in own), default=0)
     now = after_last if epoch is None else epoch
     if now < after_last:
         raise InputError(f"the history reaches epoch {after_last - 1}, so epoch must be later")
 
+    clues: list[list[Clue]] = [[] for _ in names]
+    if leaks:
+        from netsim.solvers.sharing import untraced  # SciPy is slow to import
+
+        clues = untraced.clues(model.partners(max(map(len, shares))), shares, leaks, now)
+
     def posteriors(earlier: int) -> list[Partner]:
-        rows = zip(model.partners(earlier), names, shares, strict=True)
-        return [_posterior(replace(one, name=name), own, now) for one, name, own in rows]
+        rows = zip(model.partners(earlier), names, shares, clues, strict=True)
+        return [_posterior(replace(one, name=n), own, now, more) for one, n, own, more in rows]
 
     partners = posteriors(max(map(len, shares)))
     policy = plan(partners, model, method, effort, progress)
@@ -119,17 +135,19 @@ def advise(
     if model.broadcast or not chosen:
         needed[~next_] = 0
 
-    counts = [(*count(own), len(own) - sum(count(own))) for own in shares]
+    outcomes = [Counter(share.outcome for share in own) for own in shares]
+    counts = [[own[outcome] for outcome in OUTCOMES] for own in outcomes]
     table = pd.DataFrame(counts, columns=["alarms", "quiet", "pending"])
     table.insert(0, "recipient", names)
     fine = posteriors(2 * MAX_LEVELS)
     table[["leak_rate", "low", "high"]] = [(one.leak_rate, *one.interval(coverage)) for one in fine]
     table["decision"], table["alarms_to_stop"] = np.where(needed > 0, "keep", "stop"), needed
 
-    what_if, kept = Sensitivity(model, names, shares, now), needed > 0
+    what_if, kept = Sensitivity(model, names, shares, clues, now), needed > 0
     table["depends"] = what_if.differs(kept)
     judged = (table["alarms"] + table["quiet"] > 0).to_numpy()
     table["least_detection"] = what_if.least_detection(kept & judged)
+    table["untraced"] = [own[UNTRACED] for own in outcomes]
     next_by_detection = {}
     if (what_if.lowest < what_if.highest).any():
         for end, rates in ("lowest", what_if.lowest), ("highest", what_if.highest):
@@ -138,7 +156,7 @@ def advise(
     return Advice(chosen, table, policy, next_by_detection)
 
 
-def _posterior(partner: Partner, shares: list[Share], epoch: int) -> Partner:
+def _posterior(partner: Partner, shares: list[Share], epoch: int, clues: list[Clue]) -> Partner:
     alarms, quiets = count(shares)
     explains = (partner.likelihoods > 0) | (np.array([[quiets], [alarms]]) == 0)
     if partner.transitions is None and not (explains.all(axis=0) @ partner.belief):
@@ -146,4 +164,4 @@ def _posterior(partner: Partner, shares: list[Share], epoch: int) -> Partner:
             f"by the model, {partner.name!r} cannot have {alarms} alarms and {quiets} quiet "
             "outcomes; give it more levels, or a false_alarm above 0 and a detection below 1"
         )
-    return partner.after(shares, epoch)
+    return partner.after(shares, epoch, clues)

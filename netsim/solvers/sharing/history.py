@@ -5,7 +5,7 @@ import numpy as np
 from netsim.base.arrays import Floats, Ints
 from netsim.errors import InputError, unknown
 from netsim.solvers.sharing.model import SharingModel
-from netsim.solvers.sharing.partner import OUTCOMES, Share
+from netsim.solvers.sharing.partner import OUTCOMES, UNTRACED, Leaks, Share
 from netsim.trace.tables import Source, read_table
 from netsim.trace.tables.columns import Column
 from netsim.trace.tables.times import read_times
@@ -16,20 +16,22 @@ _COLUMNS = {
     "outcome": ["result", "status", "observation"],
     "time": ["timestamp", "date", "datetime", "when"],
     "epoch": [],
+    "document": [],
 }
 
 
 def read_history(
     source: Source, model: SharingModel, dayfirst: bool | None
-) -> tuple[list[str], list[list[Share]]]:
-    """Give the recipients' names and each one's shares, from a row for each packet.
+) -> tuple[list[str], list[list[Share]], Leaks]:
+    """Give the recipients' names, each one's shares and the untraced leaks: a row a packet.
 
     Recipients that the model leaves unnamed take the names in the table, if they are all alike.
     Times matter, and are read, only if a recipient can change.
     """
-    table = read_table(source, _COLUMNS, optional=["time", "epoch"])
+    table = read_table(source, _COLUMNS, optional=["time", "epoch", "document"])
     outcomes = table["outcome"].names().str.strip().str.lower()
-    table["outcome"].reject(~outcomes.isin(OUTCOMES).to_numpy(), "must be alarm, quiet or pending")
+    is_known = outcomes.isin([*OUTCOMES, UNTRACED]).to_numpy()
+    table["outcome"].reject(~is_known, "must be alarm, quiet or pending, or untraced")
     codes, spellings = table["recipient"].names().factorize()
     names, positions = _identify(table["recipient"], np.asarray(codes), list(spellings), model)
     epochs = _epochs(table, model, dayfirst) if model.changes else np.zeros(len(codes))
@@ -37,7 +39,26 @@ def read_history(
     rows = epochs.astype(int).tolist(), np.take(positions, codes).tolist(), outcomes.tolist()
     for epoch, at, outcome in zip(*rows, strict=True):
         shares[at].append(Share(epoch, names[at], outcome))
-    return names, shares
+    untraced = np.flatnonzero(outcomes == UNTRACED)
+    packets: dict[tuple[str, ...], dict[int, int]] = {}
+    for row, packet in zip(untraced, _packets(table, untraced), strict=True):
+        holders = packets.setdefault(packet, {})
+        holders[rows[1][row]] = rows[0][row]
+    leaks: dict[tuple[int, ...], list[int]] = {}
+    for holders in packets.values():
+        leaks.setdefault(tuple(sorted(holders)), []).append(max(holders.values()))
+    return names, shares, leaks
+
+
+def _packets(table: dict[str, Column], rows: Ints) -> list[tuple[str, ...]]:
+    """Label rows alike if they are copies of one packet: by document, or else by epoch or time."""
+    columns = [name for name in ("document", "epoch", "time") if name in table and len(rows)]
+    labels = [table[name].names(allow_empty=True).to_numpy() for name in columns]
+    known = list(zip(columns, labels, strict=True))
+    return [
+        next(((name, cells[row]) for name, cells in known if cells[row]), (str(row),))
+        for row in rows
+    ]
 
 
 def _identify(

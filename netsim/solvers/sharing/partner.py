@@ -1,7 +1,7 @@
 """One recipient as the solvers see it, and Bayes' rule for its leak rate."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from netsim.base.arrays import Floats
 
 ALARM, QUIET, PENDING = OUTCOMES = ("alarm", "quiet", "pending")
+UNTRACED = "untraced"  # only in a history: the packet leaked, and no holder's mark was found
 
 # What the model rules out keeps this chance, so that every history has a posterior.
 UNHEARD_OF = 1e-30
@@ -22,6 +23,27 @@ class Share(NamedTuple):
     epoch: int
     recipient: str
     outcome: str
+
+
+# For each set of holders, by their positions: the epochs of the untraced leaks that they all held.
+Leaks = Mapping[tuple[int, ...], Sequence[int]]
+
+
+class Clue(NamedTuple):
+    """Untraced leaks of packets that one partner held, with the same other holders.
+
+    `left[m]` is the log chance, up to a constant, that those others leave m of them unexplained.
+    """
+
+    epochs: tuple[int, ...]
+    left: Floats
+
+    def log_likelihood(self, partner: "Partner") -> Floats:
+        """Give the evidence of one of these leaks, at each level."""
+        kept, missed = partner.log_silences
+        silent, size = np.logaddexp(kept, missed), len(self.left) - 1
+        explains = self.left[:, None] + np.outer(np.arange(size + 1), missed - silent)
+        return np.asarray(silent + np.logaddexp.reduce(explains, axis=0) / size)
 
 
 @dataclass(frozen=True)
@@ -74,6 +96,16 @@ class Partner:
         return np.array([1 - alarm, alarm]).clip(0, 1)
 
     @property
+    def log_silences(self) -> Floats:
+        """Log P(kept, no alarm | level) in row 0, and log P(leaked, no alarm | level) in row 1.
+
+        An untraced leak shows that the monitor can miss, whatever the model says.
+        """
+        leak, miss = np.array(self.levels), np.maximum(1 - np.array(self.detection), UNHEARD_OF)
+        chances = np.array([(1 - leak) * (1 - self.false_alarm), leak * miss])
+        return np.asarray(np.log(chances.clip(1e-300)))
+
+    @property
     def drift(self) -> Floats:
         """`transitions` as a matrix, which is the identity for a steady recipient."""
         return np.eye(len(self.levels)) if self.transitions is None else np.array(self.transitions)
@@ -85,24 +117,29 @@ class Partner:
         low, high = order[np.searchsorted(below[:-1], [(1 - coverage) / 2, (1 + coverage) / 2])]
         return self.levels[low], self.levels[high]
 
-    def posterior(self, alarms: Floats, quiets: Floats) -> Floats:
-        """Give a steady recipient's belief, one row for each pair of counts."""
+    def posterior(self, alarms: Floats, quiets: Floats, evidence: Floats | float = 0) -> Floats:
+        """Give a steady recipient's belief for each pair of counts, with other log `evidence`."""
         quiet, alarm = np.log(self.likelihoods.clip(UNHEARD_OF))
         with np.errstate(divide="ignore"):
-            logs = np.log(self.belief) + np.outer(alarms, alarm) + np.outer(quiets, quiet)
+            logs = (
+                np.log(self.belief) + evidence + np.outer(alarms, alarm) + np.outer(quiets, quiet)
+            )
         return normalised(np.exp(logs - logs.max(axis=1, keepdims=True)))
 
-    def after(self, shares: Sequence[Share], epoch: int) -> Self:
+    def after(self, shares: Sequence[Share], epoch: int, clues: Sequence[Clue] = ()) -> Self:
         """Give this recipient as it stands at the start of `epoch`, after its own `shares`."""
+        logs = [(clue.epochs, clue.log_likelihood(self)) for clue in clues]
         if self.transitions is None:
-            belief = self.posterior(*np.array(count(shares), dtype=float)[:, None])[0]
+            alarms, quiets = np.array(count(shares), dtype=float)[:, None]
+            belief = self.posterior(alarms, quiets, sum(len(at) * log for at, log in logs))[0]
         else:
             belief, drift, now = np.array(self.belief), self.drift, 0
-            likelihoods = self.likelihoods.clip(UNHEARD_OF)
-            for share in sorted(shares):
-                belief, now = belief @ np.linalg.matrix_power(drift, share.epoch - now), share.epoch
-                if share.outcome != PENDING:
-                    belief = normalised(belief * likelihoods[int(share.outcome == ALARM)])
+            rows = dict(zip((QUIET, ALARM), self.likelihoods.clip(UNHEARD_OF), strict=True))
+            seen = [(share.epoch, rows[share.outcome]) for share in shares if share.outcome in rows]
+            seen += [(at, np.exp(log - log.max()) + UNHEARD_OF) for ats, log in logs for at in ats]
+            for at, likelihood in sorted(seen, key=lambda each: each[0]):
+                belief = normalised(belief @ np.linalg.matrix_power(drift, at - now) * likelihood)
+                now = at
             belief = normalised(belief @ np.linalg.matrix_power(drift, epoch - now))
         return replace(self, belief=tuple(belief.tolist()))
 

@@ -8,7 +8,7 @@ import numpy as np
 from netsim.base.arrays import Bools, Floats
 from netsim.solvers.sharing.alone import Alone
 from netsim.solvers.sharing.model import SharingModel
-from netsim.solvers.sharing.partner import TIE, Partner, Share
+from netsim.solvers.sharing.partner import TIE, Clue, Partner, Share
 
 STEP = 0.1  # between the detection rates that are tried
 _EFFORT = 0.01  # for each of them, where recipients change
@@ -29,9 +29,14 @@ class Sensitivity:
     """Decisions after one history, if the detection rates were known to be other than modelled."""
 
     def __init__(
-        self, model: SharingModel, names: list[str], shares: list[list[Share]], epoch: int
+        self,
+        model: SharingModel,
+        names: list[str],
+        shares: list[list[Share]],
+        clues: list[list[Clue]],
+        epoch: int,
     ) -> None:
-        self._model, self._shares, self._epoch = model, shares, epoch
+        self._model, self._shares, self._clues, self._epoch = model, shares, clues, epoch
         priors = model.partners(max(map(len, shares)), nodes=1)
         self._priors = [replace(one, name=name) for one, name in zip(priors, names, strict=True)]
         self.lowest, self.highest = np.array(model.detection_extremes()).T
@@ -39,7 +44,7 @@ class Sensitivity:
     def partner(self, at: int, detection: float) -> Partner:
         """Give one recipient as it stands now, if this were its detection rate."""
         known = replace(self._priors[at], detection=float(detection))
-        return known.after(self._shares[at], self._epoch)
+        return known.after(self._shares[at], self._epoch, self._clues[at])
 
     def _keeps(self, which: Bools, rates: Floats) -> Bools:
         partners = [self.partner(at, rates[at]) for at in np.flatnonzero(which).tolist()]
