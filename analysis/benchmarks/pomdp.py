@@ -6,10 +6,12 @@ python -m analysis.benchmarks.pomdp MODELS [--long] [--out DIR]
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from analysis.scaffold import arguments, save
-from netsim.solvers.pomdp import read_pomdp, solve
+from netsim.solvers.pomdp import POMDP, read_pomdp, solve
 
 # Model, horizon, and what pomdp-solve 5.5 finds at the start belief, with costs negated.
 CHECKED = [
@@ -29,10 +31,10 @@ CHECKED = [
 ]
 # Model, the effort given to netsim, and SARSOP's lower and upper bounds with no horizon.
 DISCOUNTED = [
-    ("4x3.95", 0.13, 1.8899, 1.8909),
-    ("hallway", 2, 0.982, 1.212),
-    ("tag-avoid", 1.8, -6.319, -1.490),
-    ("rock-sample-5-4", 1, 32.45, 38.26),
+    ("4x3.95", 0.115, 1.8899, 1.8909),
+    ("hallway", 0.8, 0.982, 1.212),
+    ("tag-avoid", 0.9, -6.319, -1.490),
+    ("rock-sample-5-4", 0.7, 32.45, 38.26),
 ]
 LONG = [
     ("tiger.95", 100, None),
@@ -44,7 +46,36 @@ LONG = [
     ("hallway", 150, None),
     ("rock-sample-5-4", 100, None),
     *((name, None, lower) for name, _, lower, _ in DISCOUNTED),
+    ("rock-sample-7-8", None, None),
+    ("rock-sample-7-8", None, None, 15),
 ]
+
+
+def rock_sample() -> POMDP:
+    """Build RockSample(7, 8) of Smith and Simmons, with 12,545 states. The last is the exit."""
+    side, rocks = 7, [(2, 0), (0, 1), (3, 1), (6, 3), (2, 4), (3, 4), (5, 5), (1, 6)]
+    shape = (side, side, 2 ** len(rocks))
+    x, y, good = np.indices(shape).reshape(3, -1)
+    here, out = np.arange(len(x)), len(x)
+    actions = []  # the next state, the reward, and the chance of reading "good"
+    for to_x, to_y in (x, y + 1), (x, y - 1), (x + 1, y), (x - 1, y):
+        inside = (np.minimum(to_x, to_y) >= 0) & (np.maximum(to_x, to_y) < side)
+        moved = np.where(inside, np.ravel_multi_index((to_x, to_y, good), shape, "clip"), out)
+        actions.append((moved, np.where(to_x == side, 10, -100 * ~inside), np.ones(out)))
+    bit = sum(((x == at[0]) & (y == at[1])) << rock for rock, at in enumerate(rocks))
+    earned = np.select([bit == 0, good & bit > 0], [-100, 10], -10)
+    actions.append((np.where(bit, here & ~bit, out), earned, np.ones(out)))
+    for rock, at in enumerate(rocks):
+        right = (1 + 2 ** (-np.hypot(x - at[0], y - at[1]) / 20)) / 2
+        actions.append((here, np.zeros(out), np.where(good >> rock & 1, right, 1 - right)))
+    moves, rewards, reads = (
+        np.pad(part, [(0, 0), (0, 1)], constant_values=last)
+        for part, last in zip(zip(*actions, strict=True), (out, 0, 1), strict=True)
+    )
+    stay = sparse.eye_array(out + 1, format="csr")
+    start = np.append((x == 0) & (y == 3), 0) / shape[2]
+    emissions = np.dstack([reads, 1 - reads])
+    return POMDP([stay[to] for to in moves], emissions, rewards, start=start, discount=0.95)
 
 
 def measure(
@@ -52,7 +83,8 @@ def measure(
 ) -> dict[str, object]:
     """Read and solve one model, with the default method."""
     began = time.process_time()
-    solution = solve(read_pomdp(models / f"{name}.POMDP"), horizon, effort=effort)
+    model = rock_sample() if name == "rock-sample-7-8" else read_pomdp(models / f"{name}.POMDP")
+    solution = solve(model, horizon, effort=effort)
     return {
         "model": name,
         "horizon": horizon,

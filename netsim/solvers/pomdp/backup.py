@@ -17,6 +17,9 @@ from netsim.solvers.pomdp.work import Work
 
 ROUNDING = 1e-12  # relative differences smaller than this are ties
 
+# Each outcome's parent, action and observation; its chance; and its belief.
+_Updates = tuple[tuple[Ints, Ints, Ints], Floats, Floats]
+
 
 @dataclass
 class Outcomes:
@@ -55,7 +58,9 @@ class Dynamics:
         self._moves: Any = (
             moves if dense else [moves[at : at + size] for at in range(0, moves.shape[0], size)]
         )
-        self._forward = np.hstack(moves) if dense else sparse.hstack(self._moves, "csc")
+        self._forward = np.hstack(moves) if dense else sparse.hstack(self._moves, "csr")
+        self._is_dense = dense
+        self._emissions = sparse.csr_array(model.emissions.reshape(-1, len(model.observations)))
         self._move_cost = (0.06 * moves.size if dense else moves.nnz) / len(model.actions)
         self._likelihoods = np.ascontiguousarray(model.emissions.transpose(0, 2, 1))
         self._signals = []
@@ -72,6 +77,27 @@ class Dynamics:
 
     def outcomes(self, beliefs: Floats) -> Outcomes:
         """Apply Bayes' rule for every action and every observation that can follow it."""
+        where, chance, rows = (self._dense if self._is_dense else self._sparse)(beliefs)
+        rewards, children = beliefs @ self.model.rewards.T, Beliefs(rows, self.work)
+        return Outcomes(*where, chance, children, rewards, self.model.discount)
+
+    def _sparse(self, beliefs: Floats) -> _Updates:
+        """Touch only the states that are possible, which in a large model are few."""
+        (_, size, signals), count = self.model.emissions.shape, len(self.model.actions)
+        moved: Any = (sparse.csr_array(beliefs) @ self._forward).tocoo()
+        seen: Any = self._emissions[moved.col].tocoo()
+        action, state = np.divmod(moved.col[seen.row], size)
+        cell = (moved.row[seen.row].astype(np.intp) * count + action) * signals + seen.col
+        joint = moved.data[seen.row] * seen.data
+        chances = np.bincount(cell, joint, len(beliefs) * count * signals).astype(float)
+        cells, possible = np.flatnonzero(chances), joint > 0
+        rows, cell = np.zeros((len(cells), size)), cell[possible]
+        rows[(chances > 0).cumsum()[cell] - 1, state[possible]] = joint[possible] / chances[cell]
+        self.work.add(calls=150, numbers=50 * len(joint) + 3 * beliefs.size + rows.size / 4)
+        parent, action, observation = np.unravel_index(cells, (len(beliefs), count, signals))
+        return (parent, action, observation), chances[cells], rows
+
+    def _dense(self, beliefs: Floats) -> _Updates:
         model = self.model
         moved = np.ascontiguousarray(beliefs @ self._forward).reshape(-1, *model.rewards.shape)
         chances = (moved.transpose(1, 0, 2) @ model.emissions).transpose(1, 0, 2)
@@ -84,9 +110,7 @@ class Dynamics:
             numbers=3 * rows.size + 60 * len(rows) + moved.size * 2,
             products=len(beliefs) * (model.emissions.size + 16 * self._move_cost * moved.shape[1]),
         )
-        rewards = beliefs @ model.rewards.T
-        children = Beliefs(rows, self.work)
-        return Outcomes(parent, action, observation, chance, children, rewards, model.discount)
+        return (parent, action, observation), chance, rows
 
     def choose(self, outcomes: Outcomes, later: Floats) -> tuple[Ints, Ints, Floats]:
         """Give each parent's best action, its sequel in `later` for each observation, and value.

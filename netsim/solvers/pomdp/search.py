@@ -20,6 +20,7 @@ _NEGLIGIBLE = 0.3  # a pass with no horizon ends where this share of the start's
 _EXPLORE = 0.05  # the weight of actions that neither bound prefers, and that may yet be the best
 _FIRST_WIDTH, _GROWTH = 4, 1.6
 _POLICY_ITERATIONS = 4
+_BACKOFF = 4  # after a step of it that does not pay, backups get this many times its work
 _SMALL_MODEL = 1_000  # emission probabilities; up to here, a narrow pass is mostly call overhead
 _HEAD_START = 0.1  # seconds
 
@@ -39,6 +40,7 @@ class BoundSearch:
         self.value, self.upper_bound = -math.inf, math.inf
         self.bounds: list[tuple[LowerBound, UpperBound]] = []
         self._rng, self._stored = np.random.default_rng(0), 0
+        self._credit = 0.0
 
     @property
     def turn(self) -> float:
@@ -63,7 +65,10 @@ class BoundSearch:
             for below, above in self.bounds:
                 below.prune()
                 above.prune()
-            yield from self._backward(layers, complete)
+            if self._horizon:
+                yield from self._backward(layers, complete)
+            else:
+                yield from self._improve(layers, complete)
             self.value = mass * float(lower(start)[0])
             closed = self.value if complete and self._horizon else mass * float(upper(start)[0])
             self.upper_bound = min(self.upper_bound, closed)
@@ -128,16 +133,33 @@ class BoundSearch:
                 # Beliefs met at other steps are likely at this one too, and make its plans general.
                 others = visited[self._rng.integers(len(visited), size=3 * len(rows))]
                 yield from self._back_up(step, others, upper_too=False)
-        if self._horizon:
-            return
-        lower = self.bounds[0][0]
-        for step in steps:
-            yield from self._back_up(step, layers[step], upper_too=False)
+
+    def _improve(self, layers: list[Floats], complete: bool) -> Iterator[None]:
+        """With no horizon, back up twice, and then iterate the policy."""
+        lower, visited = self.bounds[0][0], np.vstack(layers)
+        beliefs = Beliefs(visited, self.work)
+        progress = [self._progress(beliefs)]
+        yield from self._backward(layers, complete)
+        for rows in layers[::-1]:
+            yield from self._back_up(0, rows, upper_too=False)
         gap = self.upper_bound - self.value
         tolerance = 1e-3 * min(gap / (abs(self.upper_bound) or 1), 1)
-        for _ in range(_POLICY_ITERATIONS):
+        progress.append(self._progress(beliefs))
+        gain, cost = progress[1] - progress[0]
+        # Policy iteration visits every state, so it goes on only while it beats the backups.
+        self._credit += cost
+        for _ in range(_POLICY_ITERATIONS * (self._credit > 0)):
             self._keep(lower, close_loops(self._dynamics, lower.plans, visited, tolerance))
+            progress.append(self._progress(beliefs))
             yield
+            further, spent = progress[-1] - progress[-2]
+            if further * cost < gain * spent:
+                self._credit -= _BACKOFF * spent
+                break
+
+    def _progress(self, beliefs: Beliefs) -> Floats:
+        """Give the lower bound's sum over some beliefs, and the work done so far."""
+        return np.array([beliefs.best(self.bounds[0][0].plans)[1].sum(), self.work.seconds])
 
     def _with_corners(self, rows: Floats) -> Floats:
         """Add a few likely states, known for certain, on which the sawtooth bound rests."""
