@@ -160,10 +160,9 @@ class User(Agent):
         kind: int | Ints = REAL,
         size: float | Floats = 1,
         flags: int | Ints = 0,
-        route: int | Ints = 0,
         places: tuple[object, Ints] | None = None,
-    ) -> Ints:
-        """Hand over a block of messages, unchecked, and give their ids.
+    ) -> None:
+        """Hand over a block of messages, unchecked.
 
         Users who share one sequence of messages give its name and their `places` in it.
 
@@ -180,6 +179,5 @@ class User(Agent):
                 shared[places[0]] = self._world.streams.new_origin(places[0])
             ids = places[1] + shared[places[0]]
         if len(times):
-            block = Block(times, ids, addresses, self.number, kind, size, flags, route, 0)
+            block = Block(times, ids, addresses, self.number, kind, size, flags)
             self._scheduler.send_block(block)
-        return ids

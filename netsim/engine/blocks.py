@@ -18,8 +18,8 @@ class Block(NamedTuple):
     kind: int | Ints
     size: float | Floats
     flags: int | Ints
-    route: int | Ints
-    step: int | Ints
+    route: int | Ints = 0
+    step: int | Ints = 0
     reply_to: int = NOBODY
 
 

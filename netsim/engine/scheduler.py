@@ -10,8 +10,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from netsim.base.clock import tick
 from netsim.engine.batch import Batch, Row, packing
 from netsim.engine.blocks import Block
@@ -104,7 +102,7 @@ class Scheduler:
 
     def send_block(self, block: Block) -> None:
         """Order many new packets."""
-        if self.routes and not np.any(block.route):
+        if self.routes:
             block = block._replace(
                 route=self.routes.for_block(block.id, block.sender, block.receiver)
             )

@@ -11,7 +11,8 @@ from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.plotting import draw
 from netsim.errors import InputError
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.score import Scorable, true_shares
+from netsim.solvers.score import true_shares
+from netsim.trace.run import Run
 
 
 def strongest(evidence: Floats, count: int) -> Bools:
@@ -181,14 +182,14 @@ class Curves:
         return float(self.table["cut"].to_numpy()[cost.argmin()])
 
 
-def confusion(estimate: Estimate, run: Scorable, *, directed: bool = True) -> Confusion:
+def confusion(estimate: Estimate, run: Run, *, directed: bool = True) -> Confusion:
     """Count the estimate's verdicts against the truth. Unless `directed`, a pair counts once."""
     _, linked, related = _labelled(estimate, run, directed)
     kinds = linked & related, linked & ~related, ~linked & related, ~linked & ~related
     return Confusion(*(int(kind.sum()) for kind in kinds))
 
 
-def curves(estimate: Estimate, run: Scorable, *, directed: bool = True) -> Curves:
+def curves(estimate: Estimate, run: Run, *, directed: bool = True) -> Curves:
     """Try every cut of the estimate's evidence against the truth."""
     evidence, _, related = _labelled(estimate, run, directed)
     levels, sizes = np.unique(evidence, return_counts=True)
@@ -206,7 +207,7 @@ def curves(estimate: Estimate, run: Scorable, *, directed: bool = True) -> Curve
     )
 
 
-def _labelled(estimate: Estimate, run: Scorable, directed: bool) -> tuple[Floats, Bools, Bools]:
+def _labelled(estimate: Estimate, run: Run, directed: bool) -> tuple[Floats, Bools, Bools]:
     """List each pair's evidence, verdict and truth. Users never seen have the least evidence."""
     estimate = estimate if directed else undirected(estimate)
     truth = true_shares(run)

@@ -15,8 +15,9 @@ from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.files import OutputKind, PathLike
 from netsim.errors import InputError
 from netsim.solvers.rounds import tally
-from netsim.solvers.score import Scorable, Score, score
+from netsim.solvers.score import Score, score
 from netsim.trace.observed import Observed
+from netsim.trace.run import Run
 
 ESTIMATE_FILE = OutputKind("an estimate from netsim")
 GRAPH_FILE = OutputKind("a graph from netsim")
@@ -236,7 +237,7 @@ class Estimate:
             )
         return pd.Series(self.receivers[column], self.senders)
 
-    def score(self, run: Scorable) -> Score:
+    def score(self, run: Run) -> Score:
         """Compare with what really happened in `run`, beside what a blind guess scores."""
         return score(self, run)
 

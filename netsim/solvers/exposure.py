@@ -10,7 +10,8 @@ from netsim.base.arrays import Floats, Ints
 from netsim.base.wording import counted, percent
 from netsim.errors import InputError
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.score import Scorable, true_shares
+from netsim.solvers.score import true_shares
+from netsim.trace.run import Run
 
 FALSE_LINK_RATE = 0.05
 
@@ -89,7 +90,7 @@ class Exposure:
 
 
 def measure_exposure(
-    estimate: Estimate, run: Scorable, false_link_rate: float = FALSE_LINK_RATE
+    estimate: Estimate, run: Run, false_link_rate: float = FALSE_LINK_RATE
 ) -> Exposure:
     """Count the main contacts that `estimate` names, and the relationships that it finds.
 
@@ -131,9 +132,7 @@ def measure_exposure(
     )
 
 
-def watched_relationships(
-    estimate: Estimate, run: Scorable, *, unseen: bool = False
-) -> pd.DataFrame:
+def watched_relationships(estimate: Estimate, run: Run, *, unseen: bool = False) -> pd.DataFrame:
     """Give the `true_shares` whose two ends were seen, with their `row` and `column`.
 
     With `unseen` the others stay, and -1 stands for a user who is not in the estimate.

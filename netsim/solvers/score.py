@@ -9,24 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from netsim.base.arrays import Floats, Ints
 from netsim.errors import InputError
+from netsim.trace.run import Run
 
 TRUTHS = {
     "configured": "the configured profiles",
     "realised": "the shares realised over the whole run",
     "mixed": "the configured profiles, or realised shares where a sender has none",
 }
-
-
-class Scorable(Protocol):
-    """The part of a `Run` that a score reads."""
-
-    @property
-    def pair_counts(self) -> pd.DataFrame:
-        """Real messages sent: `sender`, `receiver`, `count`."""
-
-    @property
-    def rates(self) -> pd.DataFrame:
-        """Configured traffic: `sender`, `receiver`, `rate`."""
 
 
 class _Scored(Protocol):
@@ -101,7 +90,7 @@ class Score:
         return f"<p>{self.title}:</p>{self.table().to_html(float_format='{:.3g}'.format)}"
 
 
-def true_shares(run: Scorable) -> pd.DataFrame:
+def true_shares(run: Run) -> pd.DataFrame:
     """List the related pairs: `sender`, `receiver`, `share`, and whether that was `configured`."""
     tables = run.rates, run.pair_counts
     sender, receiver = (
@@ -118,7 +107,7 @@ def true_shares(run: Scorable) -> pd.DataFrame:
     return pd.DataFrame(columns | {"share": shares})
 
 
-def score(estimate: _Scored, run: Scorable) -> Score:
+def score(estimate: _Scored, run: Run) -> Score:
     """Score `estimate` against `run`, without building the true senders-by-receivers table."""
     truth = true_shares(run)
     if truth.empty:

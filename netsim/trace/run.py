@@ -21,6 +21,7 @@ from netsim.trace.outlook import Outlook
 from netsim.trace.portable import absolute_paths, relative_paths
 
 _LIBRARIES = ("numpy", "scipy", "simpy", "pandas", "pyarrow")
+_TABLES = ("rates", "messages", "hops", "packets")
 Frames = Iterator[pd.DataFrame]
 
 
@@ -130,7 +131,7 @@ class Run:
         """
         with folders.replacing(folder, folders.RUN, overwrite) as draft:
             (draft / "truth" / "logs").mkdir(parents=True)
-            tables = ["rates", "messages", "hops", *(["packets"] if self.gateways else [])]
+            tables = _TABLES if self.gateways else _TABLES[:-1]
             for done, table in enumerate(tables):
                 parquet.write(draft / "truth" / f"{table}.parquet", getattr(self.truth, table)())
                 progress(done / len(tables))
@@ -152,7 +153,8 @@ class Run:
             folders.write_facts(draft, folders.RUN, facts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        truth = _WholeTruth(self.users, self.messages, self.packets, self.hops, self.rates)
+        tables = {name: partial(_in_one_piece, getattr(self, name)) for name in _TABLES}
+        truth = _StoredTruth(self.users, **tables)
         observe = partial(_same, self.observed)
         facts = self.mixes, dict(self.logs), self.scenario, self.gateways, self.outlook
         return Run, (self.until, self.seed, truth, observe, *facts)
@@ -165,52 +167,38 @@ def _whole(frames: Frames) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
+def _in_one_piece(table: pd.DataFrame, needs: object = None) -> Frames:
+    yield table
+
+
 def _same(observed: Observed) -> Observed:
     return observed
 
 
-@dataclass
-class _WholeTruth:
-    """Tables in memory, for a run that is sent to another process."""
+class _StoredTruth:
+    """Tables in files, or in memory for a run that is sent to another process."""
 
-    users: pd.Index
-    _messages: pd.DataFrame
-    _packets: pd.DataFrame
-    _hops: pd.DataFrame
-    _rates: pd.DataFrame
+    def __init__(self, users: pd.Index, **readers: Callable[..., Frames]) -> None:
+        self.users, self._readers = users, readers
+        self.hops, self.rates = readers["hops"], readers["rates"]
 
     def messages(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames:
-        yield self._messages
+        return self._readers["messages"](needs)
 
     def packets(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames:
-        yield self._packets
-
-    def hops(self) -> Frames:
-        yield self._hops
-
-    def rates(self) -> Frames:
-        yield self._rates
+        return self._readers.get("packets", self._readers["messages"])(needs)
 
 
-class _SavedTruth:
-    def __init__(self, folder: Path, users: list[str], mixes: list[str], has_packets: bool) -> None:
-        self.users = pd.Index(users, dtype="str")
-        kinds = pd.Index(KINDS)
-        named = {"sender": self.users, "receiver": self.users, "status": pd.Index(STATUSES)}
-        self._messages, self._packets = (
-            parquet.ParquetTable(folder / f"{table}.parquet", None, named | {"kind": kinds})
-            for table in ("messages", "packets" if has_packets else "messages")
-        )
-        self.hops = parquet.ParquetTable(
-            folder / "hops.parquet", None, {"kind": kinds, "mix": pd.Index(mixes)}
-        ).frames
-        self.rates = parquet.ParquetTable(folder / "rates.parquet").frames
-
-    def messages(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames:
-        return self._messages.frames(needs)
-
-    def packets(self, ordered: bool = True, needs: Sequence[str] | None = None) -> Frames:
-        return self._packets.frames(needs)
+def _saved_truth(folder: Path, facts: dict[str, Any]) -> Truth:
+    users, kinds = pd.Index(facts["users"], dtype="str"), pd.Index(KINDS)
+    named = {"sender": users, "receiver": users, "status": pd.Index(STATUSES), "kind": kinds}
+    tables = {"messages": named, "hops": {"kind": kinds, "mix": pd.Index([*facts["mixes"]])}}
+    tables |= {"rates": {}} | ({"packets": named} if facts.get("gateways") else {})
+    readers = {
+        table: parquet.ParquetTable(folder / f"{table}.parquet", None, names).frames
+        for table, names in tables.items()
+    }
+    return _StoredTruth(users, **readers)
 
 
 def load_run(folder: PathLike) -> Run:
@@ -224,17 +212,14 @@ def load_run(folder: PathLike) -> Run:
             for name in facts["logs"]
             if TABLE_NAME.fullmatch(name)
         }
-        gateways = facts.get("gateways", {})
         return Run(
             until=float(facts["until"]),
             seed=facts["seed"],
-            truth=_SavedTruth(
-                folder / "truth", facts["users"], list(facts["mixes"]), bool(gateways)
-            ),
+            truth=_saved_truth(folder / "truth", facts),
             observe=partial(_same, load_observed(folder / "observed")),
             mixes=facts["mixes"],
             logs=logs,
             scenario=absolute_paths(facts["scenario"], folder),
-            gateways=gateways,
+            gateways=facts.get("gateways", {}),
             outlook=Outlook.from_json(facts.get("outlook", {})),
         )

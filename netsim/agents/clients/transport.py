@@ -149,8 +149,6 @@ class Transport:
             kind=transfer.kind,
             size=transfer.size,
             flags=source.flags,
-            route=0,
-            step=0,
             reply_to=transfer.message,
         )
         self._scheduler.send_block(block)
