@@ -24,6 +24,7 @@ FALSE_LINK_RATE = 0.05
 FALSE_ALARM_RATE = 0.01
 TAIL = 20  # the surrogate's best scores, from which higher ones are extrapolated
 LEAST_RELATED = 1e-9
+_LEAST_ODDS = special.logit(FALSE_LINK_RATE)  # lower odds say nothing of the tail
 
 
 def shifted(
@@ -56,8 +57,8 @@ def judge(
     """Make an estimate of z-values, which are about standard normal for unrelated pairs.
 
     `z` is a table of senders by receivers, dense or sparse. `null` is the same statistic on a
-    surrogate, or a list of several. `profiles` default to the chances of being related, scaled
-    to sum to 1. The estimate's evidence is the log odds of being related.
+    surrogate, or a list of several, of which the worst counts. `profiles` default to the chances of
+    being related, scaled to sum to 1. The estimate's evidence is the log odds of being related.
     """
     cells, values = flattened(
         observed, {"z": z} | ({} if profiles is None else {"probability": profiles})
@@ -82,22 +83,47 @@ def doubt_of_z(z: Floats, pairs: int, nulls: Sequence[Floats] = ()) -> Floats:
     doubt, telling = np.ones(len(z)), np.flatnonzero(z > 1)
     order = telling[np.argsort(-z[telling])]
     expected = pairs * special.ndtr(-z[order])
-    if nulls:
-        tails = [each[each > 1] ** 2 / 2 for each in nulls]
-        expected = np.maximum(expected, _by_chance(z[order] ** 2 / 2, tails))
+    for null in nulls:
+        expected = np.maximum(expected, _by_chance(z[order] ** 2 / 2, null[null > 1] ** 2 / 2))
     doubt[order] = _local_rates(expected)
     return doubt
 
 
-def doubt_of_odds(log_odds: Floats, surrogate: Floats) -> Floats:
-    """Give each pair's chance of being unrelated: the model's, unless the surrogate says more."""
+def doubt_of_odds(log_odds: Floats, expected: Floats) -> Floats:
+    """Give each pair's chance of being unrelated: the model's, unless a control says more.
+
+    `expected` counts, for every pair, the unrelated pairs that would score as well.
+    """
     doubt: Floats = special.expit(-log_odds)
-    floor = special.logit(FALSE_LINK_RATE)  # lower odds say nothing of the tail
-    telling = np.flatnonzero(log_odds > floor)
+    telling = np.flatnonzero(log_odds > _LEAST_ODDS)
     order = telling[np.argsort(-log_odds[telling])]
-    expected = _by_chance(log_odds[order] - floor, [surrogate[surrogate > floor] - floor])
-    doubt[order] = np.maximum(doubt[order], _local_rates(expected))
+    doubt[order] = np.maximum(doubt[order], _local_rates(expected[order]))
     return doubt
+
+
+def as_good(log_odds: Floats, control: Floats) -> Floats:
+    """Count the log odds of a `control` that are above each of `log_odds`."""
+    return _by_chance(log_odds - _LEAST_ODDS, control[control > _LEAST_ODDS] - _LEAST_ODDS)
+
+
+def beats(one: Floats, other: Floats) -> bool:
+    """Say whether one set of log odds has more weight above 0 than another, beyond chance."""
+    weights = np.append(one[one > 0], -other[other > 0])
+    return bool(weights.sum() > special.ndtri(1 - FALSE_LINK_RATE) * np.linalg.norm(weights))
+
+
+def rescaled(log_odds: Floats, own: Floats, other: Floats, larger: float) -> Floats:
+    """Stretch log odds as their `own` decoys' must be to match those of an `other` fit.
+
+    The other fit has `larger` times as many receivers.
+    """
+
+    def tail(odds: Floats, count: int) -> float:
+        best = np.sort(np.append(odds.clip(_LEAST_ODDS), np.full(count, _LEAST_ODDS)))[-count:]
+        return float(best.mean() - 2 * _LEAST_ODDS)
+
+    stretch = tail(other, math.ceil(TAIL * larger)) / tail(own, TAIL)
+    return np.asarray(_LEAST_ODDS + (log_odds - _LEAST_ODDS) * stretch)
 
 
 def verdicts(doubt: Floats, score: Floats) -> dict[str, Any]:
@@ -126,20 +152,20 @@ def discoveries(doubt: Floats) -> Bools:
     return found
 
 
-def _by_chance(scores: Floats, surrogates: Sequence[Floats]) -> Floats:
+def _by_chance(scores: Floats, surrogate: Floats) -> Floats:
     """Count a surrogate's scores above each of `scores`. Both are in nats, and not negative.
 
     The best few are smoothed by an exponential tail of uncertain scale, which is a Lomax law. A
     right model has a scale of 1, and that counts as a few of them.
     """
-    pooled = np.sort(np.concatenate([[0.0], *surrogates]))
+    pooled = np.sort(np.append(0.0, surrogate))
     tail = min(TAIL, len(pooled) - 1)
     knee = pooled[-tail - 1]
     weight = tail + math.sqrt(TAIL)
     spread = (pooled[-tail - 1 :] - knee).sum() + math.sqrt(TAIL)
     smooth = tail * (1 + (scores - knee).clip(0) / spread) ** -weight
     counted = len(pooled) - 1 - pooled[1:].searchsorted(scores)
-    return np.where(scores > knee, smooth, counted) / len(surrogates)
+    return np.where(scores > knee, smooth, counted)
 
 
 def _local_rates(expected: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import netsim
@@ -30,8 +31,8 @@ def jobs(rng, number):
     return np.arange(rng.uniform(0, 1800), DAYS * DAY, 1800)[:, None]
 
 
-def simulate(habit, mix, seed):
-    sim, rng = netsim.Simulation(mix, seed=seed), np.random.default_rng(seed)
+def simulate(habit, mix, seed, **system):
+    sim, rng = netsim.Simulation(mix, seed=seed, **system), np.random.default_rng(seed)
 
     def writer(times, receivers):
         def write(user):
@@ -47,8 +48,8 @@ def simulate(habit, mix, seed):
     return sim.run(until=DAYS * DAY)
 
 
-def unrelated(habit, mix):
-    one, other = (simulate(habit, mix, seed).observed for seed in (1, 2))
+def unrelated(habit, mix, **system):
+    one, other = (simulate(habit, mix, seed, **system).observed for seed in (1, 2))
     return replace(one, delivered=other.delivered)
 
 
@@ -67,6 +68,37 @@ def test_the_same_users_are_linked_where_the_logs_belong_together(mix):
     assert "caution" not in estimate.diagnostics
     assert found.links > USERS / 2
     assert found.false_links < 0.2 * found.links
+
+
+def alerts(rng, number):
+    """Four groups write within seconds of their own alerts."""
+    events = np.random.default_rng(number % 4).uniform(0, DAYS * DAY - 7200, 60)
+    return (rng.choice(events, 80) + rng.exponential(30, 80))[:, None]
+
+
+@pytest.mark.parametrize("mix", MIXES[:2], ids=lambda mix: type(mix).__name__)
+def test_watched_users_are_not_blamed_for_the_mail_of_their_unwatched_group(mix):
+    observer = netsim.Observer(users=[f"u{number}" for number in range(USERS // 2)])
+    assert netsim.attack(unrelated(alerts, mix, observer=observer)).links().empty
+    run = simulate(alerts, mix, 1, observer=observer)
+    found = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert found.false_links <= 3
+    assert found.named > 0.7 * found.senders
+
+
+@pytest.mark.parametrize("solver", ["auto", "matching"])
+@pytest.mark.parametrize("apart", [0, 40])
+def test_two_who_send_together_are_told_apart_only_by_what_they_send_alone(solver, apart):
+    rng, sim = np.random.default_rng(0), netsim.Simulation(MIXES[1], seed=1)
+    together = rng.uniform(0, DAY, 100)
+    log = [(sender, sender.upper(), t) for sender in "ab" for t in together + rng.random(100)]
+    log += [(sender, sender.upper(), t) for sender in "ab" for t in rng.uniform(0, DAY, apart)]
+    log += [(sender, sender.upper(), t) for sender in "cdef" for t in rng.uniform(0, DAY, 100)]
+    sim.add_traffic(netsim.Replay(pd.DataFrame(log, columns=["sender", "receiver", "time"])))
+    estimate = netsim.attack(sim.run().observed, solver=solver)
+    related = estimate.related.loc[["a", "b"], ["A", "B"]]
+    np.testing.assert_allclose(related, np.eye(2) if apart else 0.5, atol=0.02)
+    assert sorted(estimate.links()["sender"]) == list("abcdef" if apart else "cdef")
 
 
 def test_a_wrong_delay_alone_is_not_taken_for_unrelated_logs():

@@ -87,7 +87,9 @@ def bayes(
     if not len(counts.rounds):  # the view ends before the first round does
         return Posterior.blank(known.shape[0], diagnostics).estimate(observed)
     sources = sources_of(observed, counts, seed)
-    posterior = mixture_posterior(sources, known, model.noticed, lambda done: progress(part * done))
+    posterior = mixture_posterior(
+        sources, counts.sent, known, model.noticed, lambda done: progress(part * done)
+    )
     if breaks_conservation(model, counts):
         # The ranking stays, or a system that is only ill described would be measured as safe.
         posterior = replace(posterior, doubt=posterior.doubt.clip(0.5))
@@ -106,7 +108,8 @@ def bayes(
                 *(messages, known.toarray(), start, stops, chains, seed),
                 lambda done: progress(part + (1 - part) * done),
             )
-            posterior, diagnostics["solver"] = posterior.refined(chained), "matching"
+            posterior = posterior.refined(chained, known.shape[1])
+            diagnostics["solver"] = "matching"
     certain = np.isin(posterior.cells, cells_of(known > 0))
     posterior = replace(
         posterior,

@@ -23,7 +23,8 @@ class Posterior:
 
     `score` orders pairs of equal `doubt`, and `z` is the root of twice their log likelihood ratio.
     If a pair is related, its `share` has a logarithm with that standard `deviation`. A sender's
-    other pairs, if related, have shares under its `ceiling`.
+    other pairs, if related, have shares under its `ceiling`. `twins` are the senders who send
+    almost only together with another.
     """
 
     cells: Ints
@@ -34,6 +35,7 @@ class Posterior:
     deviation: Floats
     ceiling: Floats
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    twins: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
     def blank(cls, senders: int, diagnostics: dict[str, Any]) -> "Posterior":
@@ -43,7 +45,7 @@ class Posterior:
             np.empty(0, np.int64), none, none, none, none, none, np.ones(senders), diagnostics
         )
 
-    def refined(self, drawn: "Posterior") -> "Posterior":
+    def refined(self, drawn: "Posterior", receivers: int) -> "Posterior":
         """Believe a sampler's pairs. Those that it never drew stay, at the foot of the ranking."""
         cells = np.union1d(self.cells, drawn.cells)
         here, there = cells.searchsorted(self.cells), cells.searchsorted(drawn.cells)
@@ -52,6 +54,10 @@ class Posterior:
         share[here], deviation[here] = self.share, self.deviation
         doubt[there], score[there], share[there] = drawn.doubt, drawn.score, drawn.share
         deviation[there] = drawn.deviation * np.sqrt(self.diagnostics["clumping"])
+        # A chain cannot move all of a pair's messages at once, so it tells twins apart by luck.
+        is_twin = np.isin(cells // receivers, self.twins)
+        doubt = np.maximum(doubt, is_twin / 2)
+        doubt[here] = np.where(is_twin[here] & (self.doubt <= 0.5), self.doubt, doubt[here])
         diagnostics = self.diagnostics | drawn.diagnostics
         return Posterior(cells, doubt, score, z, share, deviation, self.ceiling, diagnostics)
 

@@ -51,6 +51,8 @@ class Sources(NamedTuple):
     deliveries: float
     as_sender: Ints
     has_loops: bool
+    has_background: bool
+    is_partial: bool
 
 
 def sources_of(observed: Observed, counts: Counts, seed: int) -> Sources:
@@ -83,14 +85,14 @@ def sources_of(observed: Observed, counts: Counts, seed: int) -> Sources:
 
     delay, leave, delivered = stays.delay[:far], counts.leave, counts.delivered.sum(axis=1)
     entered = counts.real.sum(axis=1)
-    crowd = _convolved(stays.tick, entered, stays.tick, delay)
+    crowd = convolved(stays.tick, entered, stays.tick, delay)
     in_time = np.interp(ticks, stays.tick, 1 - stays.inside)
     if model.is_crowded and not observed.system.partial:
         # Where messages hold each other up, how many left says nothing of whose they were.
-        inside = _convolved(stays.tick, entered + counts.loops.sum(axis=1), stays.tick, delay)
+        inside = convolved(stays.tick, entered + counts.loops.sum(axis=1), stays.tick, delay)
         leave = np.divide(delivered, inside, out=np.zeros(len(leave)), where=inside > 0)
         leave *= entered @ (1 - stays.inside) / (leave @ crowd + 1e-300)
-        in_time = _convolved(-stays.tick[::-1], leave[::-1].copy(), -ticks[::-1], delay)[::-1]
+        in_time = convolved(-stays.tick[::-1], leave[::-1].copy(), -ticks[::-1], delay)[::-1]
     lasts = clock.begins(counts.rounds + 1) - clock.begins(counts.rounds)
     # Rounds that end on a count may take no time, yet hold their share of unseen traffic.
     steady = (lasts / _seconds(clock) + 1 / (clock.stop - clock.first)) / 2
@@ -105,6 +107,8 @@ def sources_of(observed: Observed, counts: Counts, seed: int) -> Sources:
         deliveries=float(delivered.sum()),
         as_sender=observed.sent.names.get_indexer(observed.delivered.names),
         has_loops=bool(counts.loops.nnz or model.has_background),
+        has_background=bool(model.has_background),
+        is_partial=observed.system.partial,
     )
 
 
@@ -142,6 +146,14 @@ def _seconds(clock: Clock) -> float:
     return max(float(np.ptp(clock.begins(np.array([clock.first, clock.stop])))), 1e-300)
 
 
+def real_sends(sources: Sources) -> csr_array:
+    """Give each sender's expected real messages at each of `sources.ticks`."""
+    senders, (starts, ticks, weights) = len(sources.mass) // 3, sources.by_source
+    place = sources.ticks.searchsorted(ticks[: starts[senders]])
+    parts = weights[: len(place)], place, starts[: senders + 1]
+    return csr_array(parts, (senders, len(sources.ticks)))
+
+
 def rows_of(matrix: csr_array) -> Rows:
     """Unpack a matrix, with types that do not vary, so that the loops compile only once."""
     return (
@@ -151,7 +163,8 @@ def rows_of(matrix: csr_array) -> Rows:
     )
 
 
-def _convolved(sent: Ints, weights: Floats, delivered: Ints, delay: Floats) -> Floats:
+def convolved(sent: Ints, weights: Floats, delivered: Ints, delay: Floats) -> Floats:
+    """Give the `departures` at every place in `delivered`."""
     where, expected = np.empty(len(delivered), np.int32), np.empty(len(delivered))
     edges = departures(sent, weights, delivered, delay, where, expected)
     return np.bincount(where[:edges], expected[:edges], len(delivered)).astype(float)

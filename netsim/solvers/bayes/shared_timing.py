@@ -1,0 +1,79 @@
+"""A control for senders who keep the same times, through news, scheduled jobs or their hours.
+
+A decoy loses that timing, so it does not show how often one of a group is taken for another. The
+log of sends does. Made into an inbox, a sender's messages come from nobody else, so with that
+sender left out, whoever is blamed for them is a false link.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from netsim.base.arrays import Floats, Ints
+from netsim.solvers.bayes.belief_propagation import SharePrior
+from netsim.solvers.bayes.fitter import Fits, Fitter, joined
+from netsim.solvers.bayes.sources import Sources, convolved, real_sends, rows_of
+from netsim.solvers.chance import as_good, beats, rescaled
+
+CONTROL_MESSAGES = 30_000
+FOLDS = 4  # so that the background of each control is made of most of the senders
+
+
+def blamed_for_timing(
+    fit: Fitter, prior: SharePrior, sent: csr_array, fits: Fits, decoys: Fits
+) -> Floats:
+    """Count, for each of `fits`, the pairs that shared timing alone would give such odds.
+
+    `sent` has a row for each of the sources' `tick`, and a column for each sender.
+    """
+    sources, (senders, receivers) = fit.sources, fit.known.shape
+    links = fits.where(fits.odds > 0)
+    if senders < 2 or not len(links.odds):
+        return np.zeros(len(fits.odds))
+    order = np.random.default_rng(0).permutation(senders)
+    chosen = order[: sent.sum(axis=0)[order].cumsum().searchsorted(CONTROL_MESSAGES) + 1]
+    usual = prior._replace(odds=np.full(senders, np.median(prior.odds)))
+    tried = joined(
+        Fitter(control, csr_array(-eye_array(senders)))(fold, usual)
+        for fold, control in _controls(sources, sent, chosen)
+    )
+    blamed, by_chance = tried.where(tried.source % senders != tried.receiver).split(senders)
+    if not sources.is_partial:
+        # Partners write at the same times, and here the totals show that they write to each other.
+        surest = links.where(np.argsort(links.odds))
+        partner = np.full(senders + 1, -1)
+        partner[sources.as_sender[surest.receiver]] = surest.source
+        blamed = blamed.where(blamed.source != partner[blamed.receiver])
+    if not beats(blamed.odds, by_chance.odds):
+        return np.zeros(len(fits.odds))
+    # Where every send is in view, a stranger can be blamed only for mail that no link explains.
+    explained = np.exp(links.log_share) @ sources.mass[links.source] / sources.deliveries
+    at_stake = 1 if sources.has_background else max(1 - float(explained), 0)
+    scale = receivers / len(chosen)
+    # An inbox may be more or less bursty than a sender, which the two sets of decoys show.
+    odds = rescaled(blamed.odds, by_chance.odds, decoys.odds, scale)
+    return at_stake * scale * as_good(fits.odds, odds)
+
+
+def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple[Ints, Sources]]:
+    """Yield some senders at a time, with sources in which inbox k gets what sender k sent."""
+    rng, senders, real = np.random.default_rng(0), sent.shape[1], real_sends(sources)
+    for fold in np.array_split(chosen, min(-(-FOLDS * len(chosen) // senders), len(chosen))):
+        sends = sent[:, fold].tocoo()
+        row, inbox = (each.repeat(sends.data.astype(int)) for each in sends.coords)
+        lag = rng.choice(len(sources.delay), len(row), p=sources.delay / sources.delay.sum())
+        left = sources.tick.searchsorted(sources.tick[row] + lag, "right") - 1
+        inboxes = csr_array((np.ones(len(row)), (fold[inbox], left)), sent.shape[::-1])
+        steady, crowd, _ = sources.background
+        if crowd.any():  # it must not give away the sends that are left out
+            others = np.isin(np.arange(senders), fold, invert=True)
+            crowd = convolved(sources.ticks, others @ real, sources.tick, sources.delay)
+            crowd *= sources.leave / (others @ sources.mass[:senders] + 1e-300)
+        control = sources._replace(
+            by_receiver=rows_of(inboxes),
+            background=np.array([steady, crowd, inboxes.sum(axis=0)]),
+            deliveries=float(len(row)),
+            as_sender=np.full(senders, -1),
+        )
+        yield fold, control
