@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from netsim.base.arrays import Ints
+from netsim.base.arrays import Bools, Ints
 from netsim.errors import InputError
 from netsim.metrics.chain import check_model, entropies
+from netsim.trace.codes import DROP, IN_FLIGHT, LOST, MIX_LOOP, REAL
 from netsim.trace.run import Run
 
 WINDOW = 30_000  # stays in mixes that are looked at together, unless a trail needs more
 MAX_WINDOW = 3_000_000
-NEVER_DELIVERED = ["drop", "mix-loop"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,14 +84,16 @@ class _Survey(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        real, slowest, usual = 0, 0.0, None
+        real, slowest, usual = 0, 0.0, 0.0
         in_flight, lost, sizes = [], [], []
         for piece in run.truth.packets(ordered=False):
-            real += int((piece["kind"] == "real").sum())
-            in_flight.append(piece.loc[piece["status"] == "in-flight", "id"].to_numpy())
-            lost.append(piece.loc[piece["status"] == "lost", "id"].to_numpy())
-            usual = piece["size"].iloc[0] if usual is None and len(piece) else usual
-            sizes.append(piece[piece["size"] != usual].set_index("id")["size"] - (usual or 0))
+            ids, size = piece["id"].to_numpy(), piece["size"].to_numpy()
+            kind, status = (piece[key].cat.codes.to_numpy() for key in ("kind", "status"))
+            real += int(np.count_nonzero(kind == REAL))
+            in_flight.append(ids[status == IN_FLIGHT])
+            lost.append(ids[status == LOST])
+            usual = usual or size[:1].sum()
+            sizes.append(pd.Series(size[size != usual] - usual, ids[size != usual]))
             slowest = np.fmax.reduce(
                 (piece["delivered"] - piece["sent"]).to_numpy(), initial=slowest
             )
@@ -115,10 +117,12 @@ def _follow(run: Run, chosen: Ints, survey: _Survey) -> Iterator["pd.Series[floa
     """Give the targets' entropies, holding only the stays that still matter."""
 
     def measure(stays: pd.DataFrame, end: float, margin: float) -> "pd.Series[float]":
-        may_go_on = stays["id"].isin(survey.in_flight) | (stays["left"] + margin >= end)
-        undelivered = stays["kind"].isin(NEVER_DELIVERED) | stays["id"].isin(survey.lost)
-        size = stays["id"].map(survey.sizes).fillna(0)
-        stays = stays.assign(may_go_on=may_go_on, undelivered=undelivered, size=size)
+        ids, kinds = stays["id"].to_numpy(), stays["kind"].cat.codes.to_numpy()
+        stays = stays.assign(
+            may_go_on=_among(ids, survey.in_flight) | (stays["left"].to_numpy() + margin >= end),
+            undelivered=(kinds == DROP) | (kinds == MIX_LOOP) | _among(ids, survey.lost),
+            size=survey.sizes.reindex(ids, fill_value=0).to_numpy() if len(survey.sizes) else 0.0,
+        )
         return entropies(stays, run.mixes, end)
 
     stays, room = None, WINDOW
@@ -137,11 +141,17 @@ def _follow(run: Run, chosen: Ints, survey: _Survey) -> Iterator["pd.Series[floa
                 has_inner_links = len(run.mixes) > 1 or stays["hop"].max() > 1
                 yield (settled := measure(stays, end, survey.slowest * has_inner_links).dropna())
                 stays["is_target"] &= ~stays["id"].isin(settled.index)
-            since = stays.loc[stays["is_target"], "arrived"].to_numpy().min(initial=end)
-            stays = stays[~(stays["left"] < since)]
+            since = (
+                stays["arrived"].to_numpy().min(where=stays["is_target"].to_numpy(), initial=end)
+            )
+            stays = stays[~(stays["left"].to_numpy() < since)]
             room = _room_for(len(stays))
     assert stays is not None
     yield measure(stays, run.until, margin=0)
+
+
+def _among(ids: Ints, listed: Ints) -> Bools:
+    return pd.Index(ids).isin(listed) if len(listed) else np.zeros(len(ids), bool)
 
 
 def _room_for(held: int) -> int:

@@ -96,7 +96,7 @@ def _chain(
     """Give the firings, the moves, firings' and stays' first states, and the stays that go on."""
     firings = _Firings(stays, mixes, end)
     stays, count = firings.stays, len(firings.time)
-    this, following = _successive(stays["id"].to_numpy())
+    this, following = _successive(stays)
     state = STATES * _order(firings.time, firings.left_at[this], firings.met[following])
     entry = state[firings.met] + np.where(firings.is_fresh, FRESH, HELD)
 
@@ -124,8 +124,8 @@ class _Firings:
     def __init__(self, stays: pd.DataFrame, mixes: Mixes, end: float) -> None:
         self._mixes, is_dummy = mixes, (stays["kind"] == "mix-dummy").to_numpy()
         self.stays = stays[~is_dummy]
-        left = stays["left"].where(stays["left"] < end, np.inf)
-        times, ranks = np.unique([stays["arrived"], left], return_inverse=True)
+        arrived, left = (stays[key].to_numpy() for key in ("arrived", "left"))
+        times, ranks = _ranked(np.append(arrived, np.where(left < end, left, np.inf)))
         # One integer stands for a pool and a time, so that one sort orders every pool's firings.
         came, went = _pools(stays, mixes) * len(times) + ranks.reshape(2, -1)
         keys, self.left_at = np.unique(went[~is_dummy], return_inverse=True)
@@ -158,6 +158,14 @@ class _Firings:
         return held_sent / held.clip(1), (self.sent - held_sent) / fresh.clip(1)
 
 
+def _ranked(times: Floats) -> tuple[Floats, Ints]:
+    """Do as `np.unique` does with its inverse, but faster for times that are nearly in order."""
+    order, ranks = times.argsort(kind="stable"), np.empty(len(times), np.int64)
+    is_new = np.append(True, times[order[1:]] != times[order[:-1]])[: len(times)]
+    ranks[order] = is_new.cumsum() - 1
+    return times[order[is_new]], ranks
+
+
 def _pools(stays: pd.DataFrame, mixes: Mixes) -> Ints:
     """Number the groups of stays that the observer cannot tell apart within."""
     mix = stays["mix"].cat.codes.to_numpy(np.int64)
@@ -187,8 +195,11 @@ def _chance_when_full(
     return sent / (held + fresh)
 
 
-def _successive(ids: Ints) -> tuple[Ints, Ints]:
+def _successive(stays: pd.DataFrame) -> tuple[Ints, Ints]:
     """Pair each stay with the same message's next."""
+    ids = stays["id"].to_numpy()
+    if (stays["hop"].to_numpy() == 1).all():
+        return ids[:0], ids[:0]
     order = ids.argsort(kind="stable")
     goes_on = np.diff(ids[order]) == 0
     return order[:-1][goes_on], order[1:][goes_on]

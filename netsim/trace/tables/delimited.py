@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -50,7 +51,7 @@ class Text:
             may_hold(part, "\r\n") for cells in table.columns for part in cells.chunks
         ):
             deque(self._rows(strict=True), maxlen=0)  # an open quote would swallow rows unnoticed
-        columns = [pc.utf8_trim_whitespace(column).combine_chunks() for column in table.columns]
+        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
         filled = pc.not_equal(columns[0], "")
         if pc.all(filled).as_py():
             return columns
@@ -97,6 +98,11 @@ class Text:
                 line = self.first_line + reader.line_num
         except csv.Error as error:
             raise InputError(f"{self.label}, line {line}: {error}; is a quote left open?") from None
+
+
+def _trimmed(cells: Any) -> Any:
+    text = np.frombuffer(cells.buffers()[2] or b"", np.int8)  # in which all but ASCII is negative
+    return pc.utf8_trim_whitespace(cells) if text.min(initial=127) <= ord(" ") else cells
 
 
 def find_rows(label: str, data: bytes, is_header: Callable[[list[str]], bool]) -> Text:

@@ -207,7 +207,9 @@ def _in_order(
     unaddressed = int((np.bincount(people.rows, minlength=len(times)) == 0).sum())
     users = set(people.names)
     if senders:
-        users.update(np.array(senders.names, object)[pd.unique(senders.codes[people.rows])])
+        users.update(
+            np.array(senders.names, object)[np.bincount(senders.codes[people.rows]).nonzero()]
+        )
     _log.info(
         "Read %s: %s, %s, %s, over %s.%s%s",
         describe(source),

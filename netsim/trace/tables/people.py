@@ -20,6 +20,7 @@ _BRACKETED = [
     re.compile(rf"\{left}([^\{left}\{right}]+@[^\{left}\{right}]+)\{right}")
     for left, right in ("<>", "[]", "()")
 ]
+_WRAPPED = re.compile(r"""(-?\d+)[.,]0{1,2}|'([^']+)'|"([^"]+)\"""")  # as 7.0 and 'ann' are
 _SCHEME = re.compile(r"(?i)^(mailto|smtp):")
 _EMPTY_GROUP = re.compile(r"(?i)[<\"]?(undisclosed|unlisted)[- ]recipients\W*")
 _GROUP_OR_COMMENT = re.compile(r".*:|\(.*\)")
@@ -150,6 +151,8 @@ def _identified(
         shown, bracket, _ = spelling.partition("<")
         if bracket and len(names) == 1 and "@" not in shown:
             displayed.add((shown.strip(" \t\r\n'\""), names[0]))
+    if all(len(people) == 1 for people in meant):
+        return People(rows, np.ravel(meant).astype(np.int64).take(indices), list(places), displayed)
     lists = pa.array(meant, pa.large_list(pa.int64())).take(indices)
     rows = rows[np.asarray(lists.value_parent_indices())]
     return People(rows, np.asarray(lists.flatten()), list(places), displayed)
@@ -164,7 +167,8 @@ def _meant(entry: str) -> list[str]:
             return []
         if entry.lower().startswith("/o="):  # an Exchange address, whose case varies
             return [entry.lower()]
-        return [re.sub(r"""^(-?\d+)[.,]0{1,2}$|^'([^']+)'$|^"([^"]+)"$""", r"\1\2\3", entry)]
+        wrapped = _WRAPPED.fullmatch(entry)
+        return [wrapped[wrapped.lastindex or 0] if wrapped else entry]
     found = next(filter(None, (pattern.findall(entry) for pattern in _BRACKETED)), None)
     if found is None:
         bare = re.sub(r"\(.*\)|^[^@]*:", "", entry)  # a comment, or the name of a group
@@ -179,7 +183,8 @@ def _address(text: str) -> str:
 
 def _unbracketed(text: Any) -> Any:
     """Write printed lists with semicolons. "[ann]" is one only if all its column's cells are."""
-    if not any(pc.any(pc.starts_with(text, mark)).as_py() for mark in (*"[{(", "frozenset")):
+    marks = (*held, "frozenset") if (held := may_hold(text, "[{(")) else ()
+    if not any(pc.any(pc.starts_with(text, mark)).as_py() for mark in marks):
         return text
     printed = pc.match_substring_regex(text, _SURELY_LIST)
     if not pc.any(printed).as_py():
