@@ -119,17 +119,14 @@ def open_journal(folder: Path | None, plan: SweepPlan) -> Iterator[Journal]:
     if folder:
         if (folder / PLAN).exists():
             read_plan(folder)  # before a journal is left beside someone else's file
-        for path in (folder / RESULTS, folder / SUMMARY):
-            if path.exists() and not TABLE_FILE.is_own(path):
-                raise InputError(
-                    f"{path} would be overwritten, and is not as this sweep left it; rename it, "
-                    "or choose another folder"
-                )
+        else:
+            _check_tables(folder)
         if (folder / RESULTS).exists() and not (folder / JOURNAL).exists():
             raise InputError(f"{folder} has results but no {JOURNAL}; choose another folder")
     with locked_journal(folder) as journal:
         if folder:
             _check_extends(folder, plan, journal)
+            _check_tables(folder)
         yield journal
 
 
@@ -152,6 +149,15 @@ def locked_journal(folder: Path | None) -> Iterator[Journal]:
             yield Journal(database)
         finally:
             database.execute("PRAGMA journal_mode = DELETE")  # one file again, readable anywhere
+
+
+def _check_tables(folder: Path) -> None:
+    for path in (folder / RESULTS, folder / SUMMARY):
+        if path.exists() and not TABLE_FILE.is_own(path):
+            raise InputError(
+                f"{path} would be overwritten, and is not as this sweep left it; rename it, "
+                "or choose another folder"
+            )
 
 
 def _check_extends(folder: Path, plan: SweepPlan, journal: Journal) -> None:
