@@ -70,9 +70,9 @@ def undirected(estimate: Estimate) -> Estimate:
     """
     if not estimate.diagnostics.get("directed", True):
         return estimate
-    mirrors = _mirrors(estimate)
+    mirrors = mirrored(estimate.cells, estimate.senders, estimate.receivers)
     estimate = estimate.holding(mirrors[mirrors >= 0])
-    mirrors = _mirrors(estimate)
+    mirrors = mirrored(estimate.cells, estimate.senders, estimate.receivers)
 
     def reverse(name: str) -> Any:
         values = estimate.values[name]
@@ -89,13 +89,15 @@ def undirected(estimate: Estimate) -> Estimate:
     return replace(estimate, values=values | both, elsewhere=elsewhere, diagnostics=diagnostics)
 
 
-def _mirrors(estimate: Estimate) -> Ints:
-    """Give the cell of each held pair's reverse, or -1 if it has none or is its own."""
-    senders, receivers = estimate.senders, estimate.receivers
-    row, column = np.divmod(estimate.cells, len(receivers))
+def mirrored(cells: Ints, senders: pd.Index, receivers: pd.Index) -> Ints:
+    """Give the cell of each pair's reverse, or -1 if it has none or is its own.
+
+    :meta private:
+    """
+    row, column = np.divmod(cells, len(receivers))
     row, column = senders.get_indexer(receivers)[column], receivers.get_indexer(senders)[row]
     mirrors = row * len(receivers) + column
-    return np.where((row >= 0) & (column >= 0) & (mirrors != estimate.cells), mirrors, -1)
+    return np.where((row >= 0) & (column >= 0) & (mirrors != cells), mirrors, -1)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import pytest
 from relationship_runs import rounds, simulate, truth_of
 
 import netsim
+from analysis.random_systems import DURATION
 from netsim.solvers.bayes.messages import messages_of
 from netsim.solvers.bayes.state import unmatchable
 from netsim.solvers.rounds import count_rounds
@@ -155,3 +156,50 @@ def test_matching_keeps_away_from_deliveries_that_do_not_fit_the_sends():
     for delivered, fits in (observed.delivered, True), (other.delivered, False):
         mixed = replace(observed, delivered=delivered)
         assert (unmatchable(messages_of(mixed, count_rounds(mixed))) == 0) == fits
+
+
+def quick_answers(behaviour):
+    sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
+    sim.add_traffic(netsim.Population(users=60, rate=0.4, contacts=4))
+    for user in sim.users:
+        sim.add_user(user, behaviour)
+    return sim.run(until=200)
+
+
+def test_replies_give_away_more_than_reply_aware_least_squares_finds():
+    run = quick_answers(netsim.Reply(chance=0.5, think=0.01))
+    found, rival, plain = (
+        netsim.measure_exposure(netsim.attack(run.observed, method, **options), run)
+        for method, options in [
+            ("auto", {}),
+            ("reply-aware-least-squares", {}),
+            ("bayes", {"solver": "mixture"}),
+        ]
+    )
+    assert found.found > max(rival.found, 1.5 * plain.found)
+    assert found.named >= 0.9 * rival.named
+    assert found.false_links < 0.1 * found.links
+
+
+def test_forwarded_mail_is_not_taken_for_replies():
+    def forward(user):
+        while True:
+            yield user.receive()
+            if user.rng.random() < 0.5:
+                user.send(f"user{int(user.name[4:]) % 60 + 1:02}", after=0.01)
+
+    run = quick_answers(forward)
+    estimate = netsim.attack(run.observed)
+    found = netsim.measure_exposure(estimate, run)
+    assert "reply_share" not in estimate.diagnostics
+    assert found.false_links < 0.1 * found.links
+
+
+@pytest.mark.parametrize("knows_dummies", [True, False])
+def test_a_chat_partner_is_not_taken_for_ones_own_loops(knows_dummies):
+    names = [f"chat{number}" for number in range(30)]
+    chats = {"kind": "chat", "who": names, "messages": 50, "sessions": 10, "gap": 20, "seed": 1}
+    system = {"seed": 1, "duration": DURATION, "traffic": [chats]}
+    system |= {"mix": {"kind": "timed", "period": 1300}, "dummies": {"senders": 1e-4}}
+    run = netsim.Scenario(system | {"observer": {"knows_dummies": knows_dummies}}).run()
+    assert netsim.measure_exposure(netsim.attack(run.observed), run).named >= 28

@@ -18,7 +18,7 @@ from netsim.solvers.conservation import UNRELATED, breaks_conservation
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import Pairs, cells_of, known_pairs
 from netsim.solvers.methods import Progress, attack_method
-from netsim.solvers.rounds import model_of
+from netsim.solvers.rounds import Counts, model_of
 from netsim.trace.observed import Observed
 
 Cost = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -55,7 +55,8 @@ def bayes(
     The `mixture` solver explains each receiver's deliveries by a few senders' expected departures,
     and checks its odds against decoy senders. Where that finds relationships but leaves others
     in doubt, the `matching` solver goes on to sample which send became which delivery, in
-    proportion to the product of P(delay) P(receiver | sender, all other messages).
+    proportion to the product of P(delay) P(receiver | sender, all other messages). Elsewhere, if
+    users answer their mail, the mixture is solved again with the replies told apart.
 
     `related` and `impossible` are (sender, receiver) pairs known beforehand, or tables of them.
     Unless `directed`, the question is whether either user writes to the other. Links aim at 5%
@@ -71,6 +72,7 @@ def bayes(
     # These load Numba, which takes a while.
     from netsim.solvers.bayes.matching import matching_posterior
     from netsim.solvers.bayes.mixture import mixture_posterior
+    from netsim.solvers.bayes.replies import with_replies
     from netsim.solvers.bayes.sources import sources_of
 
     known, model = known_pairs(observed, related, impossible), model_of(observed)
@@ -86,6 +88,12 @@ def bayes(
     diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
     if not len(counts.rounds):  # the view ends before the first round does
         return Posterior.blank(known.shape[0], diagnostics).estimate(observed)
+
+    def solve(counts: Counts) -> Posterior:
+        return mixture_posterior(
+            sources_of(observed, counts, seed), counts.sent, known, model.noticed, lambda _: None
+        )
+
     sources = sources_of(observed, counts, seed)
     posterior = mixture_posterior(
         sources, counts.sent, known, model.noticed, lambda done: progress(part * done)
@@ -110,6 +118,8 @@ def bayes(
             )
             posterior = posterior.refined(chained, known.shape[1])
             diagnostics["solver"] = "matching"
+    if diagnostics["solver"] == "mixture" and solver == "auto" and "misfit" not in diagnostics:
+        posterior = with_replies(observed, posterior, cells_of(known < 0), solve)
     certain = np.isin(posterior.cells, cells_of(known > 0))
     posterior = replace(
         posterior,

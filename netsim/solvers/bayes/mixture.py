@@ -59,16 +59,20 @@ def mixture_posterior(
     by_timing = blamed_for_timing(fit, prior, sent, fits, decoys)
     # What shared timing may explain is left open and not ruled out, or it would measure as safe.
     open_to = doubt_of_odds(fits.odds, np.maximum(by_chance, by_timing)).clip(max=0.5)
+    doubt = np.max([doubt_of_odds(fits.odds, by_chance), open_to, is_tied / 2], axis=0)
+    share = np.exp(fits.log_share) / noticed
     return Posterior(
         fits.cells(receivers),
-        doubt=np.max([doubt_of_odds(fits.odds, by_chance), open_to, is_tied / 2], axis=0),
+        doubt=doubt,
         score=fits.odds,
         z=np.sqrt(2 * fits.ratio.clip(0)),
-        share=np.exp(fits.log_share) / noticed,
+        share=share,
         deviation=np.sqrt(fits.variance * clumping),
         ceiling=ceiling,
         diagnostics={"clumping": float(clumping)},
         twins=np.flatnonzero(is_twin),
+        # A sender writes to someone, so pairs that are no better than decoys still beat the rest.
+        mean=share * (1 - doubt + special.expit(fits.odds)) / 2,
     )
 
 

@@ -24,7 +24,8 @@ class Posterior:
     `score` orders pairs of equal `doubt`, and `z` is the root of twice their log likelihood ratio.
     If a pair is related, its `share` has a logarithm with that standard `deviation`. A sender's
     other pairs, if related, have shares under its `ceiling`. `twins` are the senders who send
-    almost only together with another.
+    almost only together with another. `mean` is each pair's expected share, if that is not just
+    its `share` times its chance.
     """
 
     cells: Ints
@@ -36,6 +37,7 @@ class Posterior:
     ceiling: Floats
     diagnostics: dict[str, Any] = field(default_factory=dict)
     twins: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    mean: Floats | None = None
 
     @classmethod
     def blank(cls, senders: int, diagnostics: dict[str, Any]) -> "Posterior":
@@ -66,7 +68,7 @@ class Posterior:
         system, senders = observed.system, len(self.ceiling)
         row, column = np.divmod(self.cells, len(observed.delivered.names))
         values = verdicts(self.doubt, self.score) | {"z": self.z}
-        mean = values["related"] * self.share
+        mean = values["related"] * self.share if self.mean is None else self.mean
         total = np.bincount(row, mean, senders).astype(float)
         scale, least_scale = _scales(total, np.unique(row[values["linked"] > 0]), system)
         # What the pairs held leave over goes to others, or in a partial view to users not watched.

@@ -1,7 +1,8 @@
 """Which sends answer which deliveries, judged by their timing alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,6 +13,7 @@ from netsim.solvers.least_squares.departures import carry_forward
 FITTING_STEPS = 15
 # A user's chance of answering leans on everyone's as if on this many deliveries.
 PRIOR_DELIVERIES = 10
+SPELL = 4  # how long a user stays busy, in usual gaps between sends
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Inboxes:
 
     @classmethod
     def of(cls, sent: Floats, sender: Ints, delivered: Floats, owner: Ints) -> Self:
-        """Take the sends, and deliveries already in order of user and time."""
+        """Take the sends, and deliveries in order of user and time."""
         gaps = np.where(np.diff(owner, prepend=-1) == 0, np.diff(delivered, prepend=0), np.inf)
         # Complex numbers sort by their real part first.
         latest = np.searchsorted(owner + 1j * delivered, sender + 1j * sent, "right") - 1
@@ -48,40 +50,72 @@ class Inboxes:
 
 @dataclass(frozen=True)
 class Answers:
-    """Users send at a steady rate, and answer some deliveries after an exponential `think` time.
+    """Users answer some deliveries after an exponential `think` time, and also send unprompted.
 
-    `is_answer` is the probability that each send is an answer. `gain` is the log-likelihood over
-    that of a model without answers.
+    They do that at a steady rate, and more after recent sends of their own and of the crowd, as in
+    Hawkes's process. Otherwise, keeping the same hours as others would pass for answering them.
+    `is_answer` is the probability that each send is an answer.
     """
 
     think: float
     is_answer: Floats
-    gain: float
 
     @classmethod
-    def fit(cls, inboxes: Inboxes, duration: float, think: float | None) -> Self:
-        """Fit each user's rate and chance of answering by EM, and `think` unless it is given."""
+    def fit(
+        cls, inboxes: Inboxes, sent: Floats, duration: float, think: float | None
+    ) -> Self | None:
+        """Fit each user's rates by EM, and `think` unless it is given. None if nobody answers."""
+        sender, sends = inboxes.sender, np.bincount(inboxes.sender)
+        received = np.bincount(inboxes.owner, minlength=len(sends))[: len(sends)]
+        order, usual_gap = np.argsort(sender, kind="stable"), duration * len(sends) / len(sent)
+        earlier = Inboxes.of(np.nextafter(sent, -np.inf), sender, sent[order], sender[order])
+        everyone = np.zeros_like(sender)
+        crowd = Inboxes.of(np.nextafter(sent, -np.inf), everyone, sent, everyone).urge(usual_gap)
+        busy = [
+            (earlier.urge(SPELL * usual_gap), sends),
+            (crowd * sends[sender] / len(sent), sends),
+        ]
+
+        def fitted(think: float) -> _Rates:
+            return _hawkes(sender, duration, [*busy, (inboxes.urge(think), received)])
+
         if think is None:
-            usual_gap = duration * len(np.unique(inboxes.owner)) / len(inboxes.owner)
 
             def loss(log_think: float) -> float:
-                return -cls.fit(inboxes, duration, np.exp(log_think)).gain
+                return -fitted(np.exp(log_think)).fit
 
-            grid = np.log(usual_gap) + np.arange(-9.0, 4.0, 2)
-            near = min(grid, key=loss)
+            near = min(np.log(usual_gap) + np.arange(-9.0, 2.0, 2), key=loss)
             best = minimize_scalar(loss, bounds=(near - 2, near + 2), options={"xatol": 0.1})
             think = float(np.exp(best.x))
-        sender, urge = inboxes.sender, inboxes.urge(think)
-        sent = np.bincount(sender)
-        received = np.bincount(inboxes.owner, minlength=len(sent))[: len(sent)]
-        answers = np.minimum(sent, received) / 3
-        for _ in range(FITTING_STEPS):
-            prior = PRIOR_DELIVERIES * answers.sum() / max(received.sum(), 1)
-            chance = (answers + prior) / (received + PRIOR_DELIVERIES)
-            steady = (sent - answers).clip(1e-9) / duration
-            answering = chance[sender] * urge
-            rate = steady[sender] + answering
-            answers = np.bincount(sender, answering / rate).astype(float)
-        fitted = np.log(rate).sum() - steady.sum() * duration - chance @ received
-        without = np.log(sent[sender] / duration).sum() - len(sender)
-        return cls(think, answering / rate, float(fitted - without))
+        fit, caused, is_answer = fitted(think)
+        # Each user's chance of answering is a free parameter, and gains about 1/2 by luck.
+        gain = fit - _hawkes(sender, duration, busy, caused[:-1]).fit
+        return cls(think, is_answer) if gain > len(sends) + 10 else None
+
+
+class _Rates(NamedTuple):
+    """A log-likelihood, each user's sends by cause, and each send's chance of having the last."""
+
+    fit: float
+    caused: Floats
+    is_last: Floats
+
+
+def _hawkes(
+    sender: Ints,
+    duration: float,
+    causes: Sequence[tuple[Floats, Ints]],
+    start: Floats | None = None,
+) -> _Rates:
+    """Fit by EM. A cause is its urge at each send, and each user's number of its events."""
+    sends, (urges, events) = np.bincount(sender), map(np.array, zip(*causes, strict=True))
+    caused = np.minimum(sends, events) / (len(causes) + 1) if start is None else start
+    for _ in range(FITTING_STEPS):
+        usual = caused.sum(axis=1, keepdims=True) / events.sum(axis=1, keepdims=True).clip(1)
+        chances = (caused + PRIOR_DELIVERIES * usual) / (events + PRIOR_DELIVERIES)
+        steady = (sends - caused.sum(axis=0)).clip(1e-9)
+        parts = chances.take(sender, axis=1) * urges
+        rate = (steady / duration)[sender] + parts.sum(axis=0)
+        caused = np.array([np.bincount(sender, part / rate) for part in parts])
+    fit = np.log(rate).sum() - steady.sum() - (chances * events).sum()
+    return _Rates(float(fit), caused, parts[-1] / rate)

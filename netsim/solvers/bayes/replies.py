@@ -1,0 +1,119 @@
+"""The mixture again, for users who answer their mail.
+
+A reply goes back to whoever wrote. So the other sends alone show whom a user chooses, and a pair
+that is found in one direction is known in the other, however faint its replies are.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from netsim.base.arrays import Floats, Ints
+from netsim.solvers.bayes.posterior import Posterior
+from netsim.solvers.classification import mirrored
+from netsim.solvers.least_squares.correspondence import Correspondence, cannot_follow_replies
+from netsim.solvers.least_squares.equations import equations
+from netsim.solvers.least_squares.fit import Fit
+from netsim.solvers.rounds import Counts, model_of
+from netsim.trace.observed import Observed
+
+PASSES = 2
+# The share of pairs whose answers go back to the writer: none, all, or anything, equally likely.
+RETURNING = np.linspace(0, 1, 21)
+RETURNING_PRIOR = np.log([19, *[1] * 19, 19])
+MOSTLY = 0.75
+_JOINED = {"doubt": "min", "score": "max", "z": "max", "share": "max", "deviation": "median"}
+
+
+def with_replies(
+    observed: Observed, first: Posterior, impossible: Ints, solve: Callable[[Counts], Posterior]
+) -> Posterior:
+    """Improve the `first` posterior, if timing shows answers and they go back to the writers.
+
+    `solve` gives the mixture's posterior for other counts.
+    """
+    if cannot_follow_replies(observed) or not len(first.cells):
+        return first
+    mail = Correspondence(observed)
+    if not (answers := mail.answers):
+        return first
+    answering = mail.chances(answers)
+    echoes = _Echoes(observed, answering, first)
+    if echoes.returning < MOSTLY:
+        return first
+
+    profiles = plain = first.estimate(observed).profiles.to_numpy()
+    for _ in range(PASSES):
+        counts, replies = mail.split(answers, profiles)
+        chosen, unprompted = solve(counts), counts.real.sum(axis=0)
+        messages = chosen.estimate(observed).profiles.to_numpy() * (unprompted[:, None] + 1e-9)
+        messages[:, mail.home[mail.home >= 0]] += replies[:, mail.home >= 0]
+        profiles = messages / messages.sum(axis=1, keepdims=True)
+
+    own = _pairs(chosen)
+    # With a chance c of answering, a chosen contact gets 1 / (1 + c) of their share of all mail.
+    own["share"] /= 1 + answering[chosen.cells // profiles.shape[1]]
+    parts = [_pairs(first), own, echoes.of(_pairs(first)), echoes.of(own)]
+    pairs = pd.concat(parts).groupby("cells", as_index=False).agg(_JOINED)
+    pairs = pairs[~pairs["cells"].isin(impossible)].copy()
+    # Two looks at the same deliveries give chance two tries.
+    pairs["doubt"] = 2 * pairs["doubt"] / (1 + pairs["doubt"])
+    joint: dict[str, Any] = {name: pairs[name].to_numpy() for name in ("cells", *_JOINED)}
+    # The plain shares are noisy, and those of this model are biased if replies are not as it says.
+    noise = np.ones(plain.shape)
+    noise.flat[first.cells] = first.doubt + (1 - first.doubt) * first.deviation**2
+    misses = ((profiles - plain).flat[first.cells] / first.share) ** 2
+    bias = np.average(misses, weights=1 - first.doubt + 1e-12)
+    mean = (plain + (profiles - plain) * noise / (noise + bias)).flat[joint["cells"]]
+    diagnostics = {"think": answers.think, "reply_share": float(answers.is_answer.mean())}
+    return replace(first, **joint, mean=mean, diagnostics=first.diagnostics | diagnostics)
+
+
+def _pairs(posterior: Posterior) -> pd.DataFrame:
+    return pd.DataFrame({name: getattr(posterior, name) for name in ("cells", *_JOINED)})
+
+
+class _Echoes:
+    """The replies that some pairs predict, held against the deliveries.
+
+    A user who forwards mail also sends soon after receiving it. So least squares, which gives every
+    pair an unbiased share, says for what share of the pairs answers are `returning` to the writer.
+    """
+
+    def __init__(self, observed: Observed, answering: Floats, first: Posterior) -> None:
+        self._names = observed.sent.names, observed.delivered.names
+        self._answering, self._clumping = answering, first.diagnostics["clumping"]
+        self._fit = Fit.of(equations(observed, lambda _: None))
+        self._sent = model_of(observed).counts().real.sum(axis=0).clip(1)
+        back, ratio = self._reversed(_pairs(first))
+        gains = (1 - back["doubt"].to_numpy()) * np.expm1(ratio)
+        support = [np.log(1 + share * gains + 1e-12).sum() for share in RETURNING]
+        self.returning = float(special.softmax(support + RETURNING_PRIOR) @ RETURNING)
+
+    def of(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Give the reverse of each pair, with the chance that it has no reply."""
+        back, ratio = self._reversed(pairs)
+        returns = special.expit(special.logit(min(self.returning, 1 - 1e-6)) + ratio)
+        return back.assign(doubt=1 - (1 - back["doubt"]) * returns)
+
+    def _reversed(self, pairs: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
+        """Give the reverse pairs if answers return, and the log likelihood ratio that they do."""
+        cells, receivers = mirrored(pairs["cells"].to_numpy(), *self._names), len(self._names[1])
+        pairs, cells = pairs[cells >= 0], cells[cells >= 0]
+        writer, answerer = pairs["cells"].to_numpy() // receivers, cells // receivers
+        replies = pairs["share"].to_numpy() * self._sent[writer] * self._answering[answerer]
+        share, seen = replies / self._sent[answerer], self._fit.shares.flat[cells]
+        error = self._fit.errors.flat[cells] * np.sqrt(self._clumping)
+        # A pair that writes far more than its replies says nothing of whether it also has them.
+        ratio = share * (seen - share / 2) / error**2 * (seen < 2 * share + 3 * error)
+        back = pairs.assign(
+            cells=cells,
+            doubt=1 + (1 - pairs["doubt"]) * np.expm1(-replies),
+            share=share,
+            deviation=np.sqrt(pairs["deviation"] ** 2 + self._clumping / (replies + 1)),
+        )
+        return back, ratio.clip(-50, 50)
