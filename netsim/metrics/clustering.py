@@ -23,10 +23,11 @@ _RESOLVED = 0.01  # the least clustering that is told from none
 
 
 class Clustering(NamedTuple):
-    """The `slope` c, and how many packets reach an inbox `together`: k_d."""
+    """The `slope` c, how many packets reach an inbox `together` (k_d), and the `window` W."""
 
     slope: Slope = Slope()
     together: float = 1.0
+    window: float = math.inf
 
 
 def clustering(forecast: Forecast) -> Clustering:
@@ -44,8 +45,13 @@ def clustering(forecast: Forecast) -> Clustering:
     any_send, error = _mean(sends, packets["sender"], 1)
     own, spread = _mean(sends[packets["real"][sends.index]], packets["sender"], any_send)
     error, together = max(error, spread), max(inbox.mean() if len(inbox) else 1, 1)
+    if own < any_send > 0:
+        # A slot after a long gap is more likely real. An attack that weighs sends so has less
+        # noise, as much as it has less signal.
+        own, most = (math.sqrt(any_send * max(k, 0)) for k in (own, max(own, 0) + error))
+        error = max(most - own, _RESOLVED)
     unit = math.sqrt(noticed / max(any_send, min(error, 1)) / together / window)
-    return Clustering(Slope(own * unit, error * unit), together)
+    return Clustering(Slope(own * unit, error * unit), together, window)
 
 
 def _window(forecast: Forecast) -> float:

@@ -160,8 +160,9 @@ def _extrapolate(
     found = quantiles(timing), quantiles(attack)
     is_ahead = bool(attack.slope.plus(-2) > max(timing.slope.value, 0))
     low, (_, middle, high) = min(each[0] for each in found), found[is_ahead]
-    if any(cover.loop_share for cover in timeline.run.observed.system.cover):
+    if forecast.loops.any() or timeline.run.observed.inside:
         # Loops cancel in what a user gets less what they send, where z grows as the time itself.
+        # And each hop that is seen from inside narrows the choice further.
         low = math.sqrt(low * span)
     if (attack if is_ahead else timing).slope.plus(-2) <= 0 or middle == span:
         return TimeToExposure(low, low, math.inf, "at least")

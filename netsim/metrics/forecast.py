@@ -74,6 +74,24 @@ class Forecast:
         self.doubt = math.sqrt(counted.sum() * self.burst) / max(counted.sum() + expected.sum(), 1)
 
     @cached_property
+    def loops(self) -> Floats:
+        """Each user's loops a second."""
+        return self._cover(self.packets["sender"][self.packets["loop"]])
+
+    @cached_property
+    def traced(self) -> float:
+        """The share of packets that pass through corrupt mixes alone."""
+        corrupt = [name for name, mix in self.run.mixes.items() if mix["corrupt"]]
+        hops = next(self.run.truth.hops(), None) if corrupt else None
+        if hops is None or hops.empty:
+            return 0.0
+        is_seen = hops["mix"].isin(corrupt)
+        routes = is_seen.groupby(hops["id"]).agg(["size", "all"])
+        # Few packets may have finished their routes, so the hops are also taken one by one.
+        whole = routes["all"][routes["size"] == routes["size"].max()].mean()
+        return float(max(whole, is_seen.groupby(hops["hop"]).mean().to_numpy().prod()))
+
+    @cached_property
     def so_far(self) -> Rates:
         """The rates to be expected while the observer did watch."""
         return self.rates(self.observed.end - self.observed.start)
@@ -98,8 +116,7 @@ class Forecast:
         pieces = max(self.packets["real"].sum() / max(messages, 1), 1) if self.run.gateways else 1
 
         def everything(end: str) -> Floats:
-            others = self.packets[end][~self.packets["real"] & (self.packets[end] >= 0)]
-            cover = _evened(np.bincount(others, minlength=len(self.users)), 1) / self.sampled
+            cover = self._cover(self.packets[end][~self.packets["real"] & (self.packets[end] >= 0)])
             own = _evened(self._sum(end, pairs["counted"]), self._grain)
             real = self._sum(end, foreseen) + np.maximum(own, self._sum(end, counted))
             return pieces * real + cover
@@ -120,6 +137,9 @@ class Forecast:
         """
         waits = any(mix.get("threshold") for mix in self.run.mixes.values())
         return entering / then if waits else 1.0
+
+    def _cover(self, users: "pd.Series[int]") -> Floats:
+        return _evened(np.bincount(users, minlength=len(self.users)), 1) / self.sampled
 
     def _replies(self, rate: "pd.Series[float]") -> "pd.Series[float]":
         """Give the replies that follow, and the replies to those, at each user's own chance."""
@@ -182,14 +202,15 @@ def _numbered(piece: pd.DataFrame) -> pd.DataFrame:
 def _first_packets(run: Run) -> tuple[pd.DataFrame, float]:
     """Give the first packets in the observer's time, and the seconds that they span.
 
-    Each has its `sender` and `receiver` or -1, when it was `sent`, whether it is `real`, and
-    whether it is cover that `fills` a pool.
+    Each has its `sender` and `receiver` or -1, when it was `sent`, whether it is `real` or a
+    `loop`, and whether it is cover that `fills` a pool.
     """
     observed, parts, end = run.observed, [], run.observed.end
     unseen = ["mix-loop", *["ack"] * (observed.system.ack_size is not None)]
     for piece in run.truth.packets(True, [*ENDS, "kind", "sent"]):
         piece = piece[piece["sent"].between(observed.start, end) & ~piece["kind"].isin(unseen)]
-        kinds = {"real": piece["kind"] == "real", "fills": ~piece["kind"].isin(_NOT_FILLING)}
+        kinds = {kind: piece["kind"] == kind for kind in ("real", "loop")}
+        kinds["fills"] = ~piece["kind"].isin(_NOT_FILLING)
         parts.append(_numbered(piece[[*ENDS, "sent"]]).assign(**kinds))
         if sum(map(len, parts)) > _MOST_PACKETS:
             end = float(piece["sent"].max())

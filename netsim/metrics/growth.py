@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri
 
 from netsim.base.arrays import Floats
-from netsim.metrics.clustering import clustering
+from netsim.metrics.clustering import Clustering, clustering
 from netsim.metrics.forecast import ENDS, Forecast, Rates
 from netsim.metrics.slopes import Slope, of_timing
 from netsim.solvers.exposure import FALSE_LINK_RATE
@@ -26,35 +26,35 @@ _FORMULA_ERROR = 0.1  # of the c that the clustering gives, on the same systems
 class Growth:
     """The `true_pairs` of a `forecast`, and the constant c of `slopes`.
 
-    Packets reach an inbox so many `together`, and an attack chooses among so many `receivers`.
+    An attack chooses among so many `receivers`.
     """
 
     forecast: Forecast
+    clusters: Clustering
     pairs: pd.DataFrame
     slope: Slope
-    together: float
     receivers: int
 
     @classmethod
     def by_timing(cls, forecast: Forecast) -> Self:
         """Take c from the deliveries and from the clustering, or if they disagree, the former."""
-        pairs, gets = true_pairs(forecast, forecast.so_far), forecast.so_far.gets[forecast.watched]
+        clusters, gets = clustering(forecast), forecast.so_far.gets[forecast.watched]
         receivers = round(gets.sum() ** 2 / (gets**2).sum())  # in effect, as some are likelier
-        if forecast.observed.system.poll:  # a message may take the place of padding, unseen
-            return cls(forecast, pairs, Slope(), 1, receivers)
-        ((value, error), together), measured = clustering(forecast), of_timing(forecast.run)
-        formula = Slope(value, math.hypot(error, _FORMULA_ERROR * value))
-        agree = abs(measured.value - value) < 3 * math.hypot(measured.error, formula.error)
-        return cls(
-            forecast, pairs, formula.pooled(measured) if agree else measured, together, receivers
-        )
+        slope = Slope()
+        if not forecast.observed.system.poll:  # or a message may take the place of padding, unseen
+            (value, error), slope = clusters.slope, of_timing(forecast.run)
+            formula = Slope(value, math.hypot(error, _FORMULA_ERROR * value))
+            if abs(slope.value - value) < 3 * math.hypot(slope.error, formula.error):
+                slope = formula.pooled(slope)
+        pairs = true_pairs(forecast, forecast.so_far, clusters.window)
+        return cls(forecast, clusters, pairs, slope, receivers)
 
     def within(self, seconds: float) -> Self:
         """Change the traffic of the run for that expected in the observer's first `seconds`."""
         forecast, rates = self.forecast, self.forecast.rates(seconds)
         stretch = forecast.stretch(forecast.so_far.entering, rates.entering)
-        slope = self.slope.times(stretch**-0.5)
-        return replace(self, pairs=true_pairs(forecast, rates), slope=slope)
+        pairs = true_pairs(forecast, rates, self.clusters.window * stretch)
+        return replace(self, pairs=pairs, slope=self.slope.times(stretch**-0.5))
 
     def times_of_share(self, share: float) -> Floats:
         """Draw when that share of the senders have their main contact named."""
@@ -65,23 +65,29 @@ class Growth:
         """Draw when each sender's main contact is named: a row for each draw.
 
         That takes a first message to it, a z-value above every stranger's, and an estimated rate
-        above every other contact's.
+        above every other contact's. Traced messages need no z-value.
         """
         rng, pairs = np.random.default_rng(0), self.pairs
         owner, senders = pd.factorize(pairs["sender"])
         starts, rate = np.flatnonzero(np.diff(owner, prepend=-1)), pairs["rate"].to_numpy()
         lead = rate[starts][owner] - rate
         is_main = np.isclose(lead, 0, atol=1e-9 * rate[starts][owner])
+
+        def named(stands_out: Floats, error: Floats) -> Floats:
+            main = np.maximum.reduceat(np.where(is_main, error, -np.inf), starts, axis=1)
+            overtaken = ((error - main[:, owner]).clip(0) / np.where(is_main, np.inf, lead)) ** 2
+            times: Floats = np.maximum(
+                np.minimum.reduceat(np.where(is_main, stands_out, np.inf), starts, axis=1),
+                np.maximum.reduceat(overtaken, starts, axis=1),
+            )
+            return times
+
         noise, error, first, model_error = self._draw(rng, pairs)
         strangers = np.maximum(self.receivers - np.bincount(owner), 1)
         best = ndtri(rng.random((len(noise), len(senders))) ** (1 / strangers))[:, owner]
-        stands_out = np.maximum(self._passing(best, noise, error, rate), first)
-        main_error = np.maximum.reduceat(np.where(is_main, error, -np.inf), starts, axis=1)
-        overtaken = ((error - main_error[:, owner]).clip(0) / np.where(is_main, np.inf, lead)) ** 2
-        times = np.maximum(
-            np.minimum.reduceat(np.where(is_main, stands_out, np.inf), starts, axis=1),
-            np.maximum.reduceat(overtaken, starts, axis=1),
-        )
+        times = named(np.maximum(self._passing(best, noise, error, rate), first), error)
+        if self.forecast.traced:
+            times = np.minimum(times, named(*self._traced(rng, rate, first)))
         times[:, pairs["is_obvious"].to_numpy()[starts]] = 0
         return pd.DataFrame(times * model_error, columns=senders)
 
@@ -91,16 +97,28 @@ class Growth:
         pair = pairs[(pairs["sender"] == sender) & (pairs["receiver"] == receiver)]
         ahead = (strength >= strength[pair.index].item()).sum()
         cut = -ndtri(FALSE_LINK_RATE * ahead / (pairs["sender"].nunique() * self.receivers))
-        noise, error, first, model_error = self._draw(np.random.default_rng(0), pair)
-        passes = self._passing(cut, noise, error, pair["rate"].to_numpy())
-        return (np.maximum(passes, first) * model_error).ravel()
+        rng, rate = np.random.default_rng(0), pair["rate"].to_numpy()
+        noise, error, first, model_error = self._draw(rng, pair)
+        times = np.maximum(self._passing(cut, noise, error, rate), first)
+        if self.forecast.traced:
+            times = np.minimum(times, self._traced(rng, rate, first)[0])
+        return (times * model_error).ravel()
+
+    def _traced(
+        self, rng: np.random.Generator, rate: Floats, first: Floats
+    ) -> tuple[Floats, Floats]:
+        """Draw when corrupt mixes trace a first message, and the error in a rate of such ones."""
+        luck, missed = rng.standard_normal(first.shape), 1 / self.forecast.traced - 1
+        error = luck * np.sqrt((self.forecast.burst + missed) * rate)
+        return first - log_ndtr(luck) * missed / rate, error
 
     def _passing(self, z: Floats, noise: Floats, error: Floats, rate: Floats) -> Floats:
         """Solve rate t + error sqrt(t) = the coincidences past their mean that a stranger has at z.
 
         Those are Poisson, so z noise sqrt(t) + (z^2 - 1) / 6 clusters, by Cornish and Fisher.
         """
-        cluster = (3 * self.together - 1 / self.together) / 2  # E[m^3] / E[m^2], if geometric
+        together = self.clusters.together
+        cluster = (3 * together - 1 / together) / 2  # E[m^3] / E[m^2], if geometric
         half, skew = (z * noise - error) / 2, cluster * np.maximum(z**2 - 1, 0) / 6
         times: Floats = ((half + np.sqrt(half**2 + rate * skew)) / rate) ** 2
         return times
@@ -127,7 +145,7 @@ class Growth:
         )
 
 
-def true_pairs(forecast: Forecast, rates: Rates) -> pd.DataFrame:
+def true_pairs(forecast: Forecast, rates: Rates, window: float = math.inf) -> pd.DataFrame:
     """List the watched relationships by sender, the main contact first.
 
     Each has its `rate` r, its `noise` sqrt(s d), and the `strength` that it had in this run.
@@ -136,14 +154,33 @@ def true_pairs(forecast: Forecast, rates: Rates) -> pd.DataFrame:
     run, observed, watched = forecast.run, forecast.observed, forecast.watched
     pairs = rates.pairs[watched[rates.pairs["sender"]] & watched[rates.pairs["receiver"]]]
     sender, receiver = (pairs[end].to_numpy() for end in ENDS)
-    noise, so_far = (
-        np.sqrt(each.sends[sender] * each.gets[receiver]) for each in (rates, forecast.so_far)
-    )
+
+    def noise(rates: Rates) -> Floats:
+        sends, gets = (_despite_loops(each, forecast.loops, window) for each in rates[1:3])
+        return np.sqrt(sends[sender] * gets[receiver])
+
     pairs = pairs.assign(
         sender=forecast.users[sender],
         receiver=forecast.users[receiver],
-        noise=noise,
-        strength=np.sqrt(observed.end - observed.start) * pairs["count"] / run.until / so_far,
+        noise=noise(rates),
+        strength=np.sqrt(observed.end - observed.start)
+        * pairs["count"]
+        / run.until
+        / noise(forecast.so_far),
         is_obvious=rates.gets[receiver] > rates.gets[watched].sum() / 2,
     )
     return pairs.sort_values(["sender", "rate"], ascending=[True, False], ignore_index=True)
+
+
+def _despite_loops(gets: Floats, loops: Floats, window: float) -> Floats:
+    """Give the rate that hides a delivery, where a user's own sends show when loops come back.
+
+    That is the harmonic mean of the rate over time, with that of the loops taken to be gamma.
+    """
+    if window == math.inf or not loops.any():
+        return gets
+    others, steps = np.maximum(gets - loops, 1e-6 * gets)[:, None], np.geomspace(1e-8, 30, 40)
+    others[others == 0] = 1  # nobody writes to these
+    chances = np.exp(-steps - (loops * window)[:, None] * np.log1p(steps / others / window))
+    rates: Floats = others[:, 0] / np.trapezoid(chances * steps, np.log(steps))
+    return rates

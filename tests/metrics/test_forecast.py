@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import exp1
 
 import netsim
 from netsim import metrics
 from netsim.metrics import slopes
 from netsim.metrics.clustering import _overlaps, clustering
 from netsim.metrics.forecast import Forecast
-from netsim.metrics.growth import true_pairs
+from netsim.metrics.growth import _despite_loops, true_pairs
 
 DAY = 86_400
 
@@ -103,3 +104,23 @@ def test_an_attack_that_ranks_nobody_shows_no_growth():
     shape = len(run.observed.sent.names), len(run.observed.delivered.names)
     blank = netsim.Estimate.of(run.observed, np.zeros(shape))
     assert slopes.of_attack(blank, true_pairs(forecast, forecast.so_far)).plus(-1) < 0
+
+
+def test_corrupt_mixes_expose_senders_as_soon_as_a_message_passes_only_them():
+    observer = netsim.Observer(corrupt=0.5)
+    network, cover = netsim.Stratified(layers=2, width=2), netsim.Dummies(senders=1, receivers=1)
+    sim = netsim.Simulation(
+        netsim.ContinuousMix(mean_delay=5), network, seed=2, observer=observer, dummies=cover
+    )
+    sim.add_traffic(netsim.Population(users=40, rate=0.002, contacts=1))
+    run = sim.run(100)
+    corrupt = [name for name, mix in run.mixes.items() if mix["corrupt"]]
+    assert sorted(run.hops.query("mix in @corrupt")["hop"].unique()) == [1, 2]
+    found = metrics.time_to_exposure(run)
+    assert found.seconds == pytest.approx(np.log(2) / (0.002 / 4), rel=0.3)
+
+
+def test_loops_that_an_attack_can_place_hide_less():
+    # A shot noise with one pulse to a window is exponential, so the mean has a closed form.
+    [found] = _despite_loops(np.array([3.0]), np.array([2.0]), 0.5)
+    assert 1 / found == pytest.approx(np.exp(0.5) * exp1(0.5) / 2)
