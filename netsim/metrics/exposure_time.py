@@ -155,7 +155,11 @@ def _extrapolate(
         # How much users write depends on the time of day, and so on the answer itself.
         horizon *= (quantiles(timing)[1] / horizon) ** (1 / (step + 1))
         timing = so_far.within(horizon)
-    by_attack = slopes.of_attack(whole, so_far.pairs) if whole else Slope()
+    untraced = so_far.pairs
+    if whole and forecast.traced:  # one traced message is proof, which is no z-value that grows
+        linked = pd.MultiIndex.from_frame(whole.links()[ENDS])
+        untraced = untraced[~pd.MultiIndex.from_frame(untraced[ENDS]).isin(linked)]
+    by_attack = slopes.of_attack(whole, untraced) if whole else Slope()
     attack = replace(so_far, slope=by_attack).within(horizon)
     found = quantiles(timing), quantiles(attack)
     is_ahead = bool(attack.slope.plus(-2) > max(timing.slope.value, 0))

@@ -108,14 +108,15 @@ def test_an_attack_that_ranks_nobody_shows_no_growth():
 
 def test_corrupt_mixes_expose_senders_as_soon_as_a_message_passes_only_them():
     observer = netsim.Observer(corrupt=0.5)
-    network, cover = netsim.Stratified(layers=2, width=2), netsim.Dummies(senders=1, receivers=1)
+    network = netsim.Stratified(layers=2, width=2)
+    cover = netsim.Dummies(senders=0.1, receivers=0.1)
     sim = netsim.Simulation(
         netsim.ContinuousMix(mean_delay=5), network, seed=2, observer=observer, dummies=cover
     )
-    sim.add_traffic(netsim.Population(users=40, rate=0.002, contacts=1))
-    run = sim.run(100)
+    sim.add_traffic(netsim.Population(users=200, rate=0.002, contacts=1))
+    run = sim.run(250)
     corrupt = [name for name, mix in run.mixes.items() if mix["corrupt"]]
-    assert sorted(run.hops.query("mix in @corrupt")["hop"].unique()) == [1, 2]
+    assert sorted(run.hops["hop"][run.hops["mix"].isin(corrupt)].unique()) == [1, 2]
     found = metrics.time_to_exposure(run)
     assert found.seconds == pytest.approx(np.log(2) / (0.002 / 4), rel=0.3)
 
