@@ -52,6 +52,7 @@ def judge(
     *,
     null: Any = None,
     profiles: Any = None,
+    backward: Floats | None = None,
     diagnostics: dict[str, Any] | None = None,
 ) -> Estimate:
     """Make an estimate of z-values, which are about standard normal for unrelated pairs.
@@ -59,6 +60,9 @@ def judge(
     `z` is a table of senders by receivers, dense or sparse. `null` is the same statistic on a
     surrogate, or a list of several, of which the worst counts. `profiles` default to the chances of
     being related, scaled to sum to 1. The estimate's evidence is the log odds of being related.
+
+    If `z` shows only that mail passes between two users, `backward` is the chance that none of it
+    goes this way. Both are then dense.
     """
     cells, values = flattened(
         observed, {"z": z} | ({} if profiles is None else {"probability": profiles})
@@ -68,6 +72,8 @@ def judge(
     nulls = [np.ravel(each.data if bool(issparse(each)) else each) for each in nulls]
     values["z"] = np.nan_to_num(values["z"])
     doubt = doubt_of_z(values["z"], senders * receivers, nulls)
+    if backward is not None:
+        doubt += (1 - doubt) * backward.ravel()
     values |= verdicts(doubt, values["z"])
     if profiles is None:
         weights = values["related"] + LEAST_RELATED * special.expit(values["z"])

@@ -201,3 +201,24 @@ def test_users_who_keep_the_same_hours_are_not_linked(method):
     sends = {f"u{n}": hours(n) for n in range(21)}
     inboxes = {f"u{n}": hours(n) + rng.exponential(7200, 400) for n in range(21)}
     assert not links(observe(sends, inboxes, 8 * day, system), method)
+
+
+@pytest.mark.parametrize("method", ["flow-matching", "intersection"])
+def test_a_group_that_writes_after_the_same_alerts_is_not_linked_for_that(method):
+    rng = np.random.default_rng(10)
+    alerts = rng.uniform(0, 2000, (4, 80))
+    sends, inboxes = (
+        {f"u{n}": rng.choice(alerts[n % 4], 60) + rng.exponential(0.05, 60) for n in range(24)}
+        for _ in range(2)
+    )
+    assert not links(observe(sends, {k: delayed(rng, t) for k, t in inboxes.items()}, 2000), method)
+
+
+def test_long_messages_in_a_ring_are_linked_only_the_way_that_they_go():
+    rng = np.random.default_rng(11)
+    ring = {(f"u{n}", f"u{(n + 1) % 8}") for n in range(8)}
+    packets = np.arange(8) / 25
+    writes = {
+        one: (to, np.ravel(rng.uniform(0, 499, (100, 1)) + packets)) for one, to in sorted(ring)
+    }
+    assert links(filled_with_loops(rng, writes, 500, users=8), "inbox-correlation") == ring

@@ -24,7 +24,7 @@ from netsim.solvers.correlation.statistic import (
     normalised,
     shares_from,
 )
-from netsim.solvers.correlation.streams import Streams, matching
+from netsim.solvers.correlation.streams import StreamMatches, matching
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.methods import attack_method, too_many_pairs
 from netsim.solvers.rounds import model_of, tally
@@ -161,7 +161,7 @@ def _compared(observed: Observed) -> tuple[Floats, Floats, float]:
     noticed, seen = np.divide([model.noticed, model.seen_sends], 1 - model.unmatched)
     streamed = np.where(fills, 1, np.where(cover.slot > 0, cover.slot, cover.real)) * noticed
     share = min(float(np.median(streamed)) * seen, 0.995)
-    correlation, streams = Correlation(*shape), Streams(shape, kernel, share)
+    correlation, streams = Correlation(*shape), StreamMatches(shape, kernel, share)
     for windows in stretches(grid, sends, deliveries):
         x, y = sends.series(grid, windows, kernel), deliveries.series(grid, windows)
         when = cover.stretch(grid.start + (x.window - 0.5) * BINS * grid.width), x.user

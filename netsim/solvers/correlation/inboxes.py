@@ -4,11 +4,19 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import expit, log_ndtr, ndtri_exp, softmax
 
 from netsim.base.arrays import Bools, Floats
 from netsim.solvers.correlation.series import Events, Grid, Series
-from netsim.solvers.correlation.statistic import Scan, Scores, grids_over, judged, scan, shares_from
+from netsim.solvers.correlation.statistic import (
+    Scan,
+    Scores,
+    grids_over,
+    judged,
+    normalised,
+    scan,
+    shares_from,
+)
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.methods import attack_method, too_many_pairs
 from netsim.solvers.rounds import model_of
@@ -72,17 +80,18 @@ def _scores(observed: Observed) -> Scores:
     as_receiver = observed.delivered.names.get_indexer(observed.sent.names)
     fills = fills_with_loops(cover) & (as_receiver >= 0)
     is_filled = np.isin(np.arange(inboxes.users), as_receiver[fills])
-    z = np.zeros((inboxes.users, inboxes.users))
+    tables = np.zeros((3, inboxes.users, inboxes.users))
+    tables[2] = 1
     if np.count_nonzero(~is_filled) > 1:
-        z = _chats(observed, inboxes.where(~is_filled[inboxes.user]))
+        tables[0] = _chats(observed, inboxes.where(~is_filled[inboxes.user]))
     if fills.any():
         sends = Events.of(observed.sent)
         sends = sends.where(fills[sends.user])
         loops = Events(sends.time, as_receiver[sends.user], inboxes.users)
-        z[is_filled] = _displaced_loops(observed, inboxes, loops)[is_filled]
-    np.fill_diagonal(z, 0)
-    z = np.where(as_receiver[:, None] >= 0, z[as_receiver], 0)
-    return Scores(z, shares_from(z, observed), {})
+        tables[:, is_filled] = np.array(_displaced_loops(observed, inboxes, loops))[:, is_filled]
+    np.fill_diagonal(tables[0], 0)
+    z, backward, forth = np.where(as_receiver[:, None] >= 0, tables[:, as_receiver], 0)
+    return Scores(z, normalised(shares_from(z, observed) * forth), {}, backward)
 
 
 def _chats(observed: Observed, inboxes: Events) -> Floats:
@@ -111,8 +120,13 @@ def _chats(observed: Observed, inboxes: Events) -> Floats:
     return np.tril(z) + np.tril(z, -1).T
 
 
-def _displaced_loops(observed: Observed, inboxes: Events, sends: Events) -> Floats:
-    """Correlate the dips in one user's balance, of packets in less packets out, with rises."""
+def _displaced_loops(
+    observed: Observed, inboxes: Events, sends: Events
+) -> tuple[Floats, Floats, Floats]:
+    """Correlate the dips in one user's balance, of packets in less packets out, with rises.
+
+    That shows a pair, either way round. Two more tables hold each pair's `_direction`.
+    """
     model = model_of(observed)
     noticed, spread = np.float32(model.noticed / model.seen_sends), max(model.delay.std, 1e-3)
     start = observed.start + min(float(model.delay.ppf(0.99)), (observed.end - observed.start) / 2)
@@ -148,20 +162,45 @@ def _displaced_loops(observed: Observed, inboxes: Events, sends: Events) -> Floa
         basis = np.array([np.ones(len(own)), *known]).T
         return np.asarray(own - basis @ np.linalg.lstsq(basis, own)[0])
 
-    def goes_this_way(i: int, j: int, grid: Grid) -> tuple[float, float]:
-        """The second cumulant counts messages both ways, and the third their difference."""
-        a, b = unexplained(i, j, grid), unexplained(j, i, grid)
-        shared = -a * b / (_TRIANGLE**2).sum()
-        z = _studentised(shared + a * b * (a - b) / (2 * (_TRIANGLE**3).sum()))
-        # Two users who each sent as much as they got need no proof that it went both ways.
-        net = sum(abs(balance(user, grid).sum()) for user in (i, j)) / _TRIANGLE.sum()
-        return z, _studentised(shared) if z > 0 and net < shared.sum() / 2 else z
+    backward, forth = np.full((2, *found.z.shape), 0.5)
 
-    def on_any_scale(i: int, j: int, _: float) -> float:
-        against, best = np.transpose([goes_this_way(i, j, grid) for grid in grids])
-        return float(against.min() if against.min() < -1 else best.max() - 0.2 * (len(grids) - 1))
+    def exchange(i: int, j: int, _: float) -> float:
+        """Test the pair on the scale that shows it best, and note how likely only j writes."""
+        pairs = [(unexplained(i, j, grid), unexplained(j, i, grid)) for grid in grids]
+        z = [_studentised(-a * b) for a, b in pairs]
+        best = int(np.argmax(z))
+        others = np.delete(found.z[[i, j]], [i, j], axis=1).max(initial=0)
+        is_alone = others < max(found.z[i, j] / 2, np.sqrt(2 * np.log(2 * inboxes.users)))
+        totals = [balance(user, grids[best]) for user in (i, j)] if is_alone else []
+        backward[i, j], forth[i, j] = _direction(*pairs[best], totals)
+        return z[best] - 0.2 * (len(grids) - 1)
 
-    return _confirmed(found, on_any_scale, ~np.eye(inboxes.users, dtype=bool))
+    return _confirmed(found, exchange, ~np.eye(inboxes.users, dtype=bool)), backward, forth
+
+
+def _direction(a: Floats, b: Floats, totals: list[Floats]) -> tuple[float, float]:
+    """Give the chance that only the second of two users writes, and roughly the first's share.
+
+    Their balances are `a` and `b`. The second cumulant counts packets both ways. The third counts
+    the difference, and more than that for long messages. `totals` are the plain balances, if
+    neither user has another partner.
+    """
+    both_ways, difference = (
+        -a * b / (_TRIANGLE**2).sum(),
+        a * b * (a - b) / (2 * (_TRIANGLE**3).sum()),
+    )
+    only_back = log_ndtr(-_studentised(both_ways + difference))
+    only_forth = log_ndtr(-_studentised(both_ways - difference))
+    mutual = -(_studentised(difference) ** 2 + np.log(2 * np.pi)) / 2
+    if totals:
+        # Turns leave each with as much as they gave. If mail from others evened that out, it would
+        # vary by twice the pair's own. A taper hides the packets in flight.
+        taper = np.hanning(len(a))
+        nets = np.array(totals) @ taper / _TRIANGLE.sum()
+        chance = -np.expm1(-(nets @ nets + 1e-9) / max(4 * both_ways @ taper**2, 1e-9))
+        mutual += max(-np.log(chance * (1 - np.log(chance)) ** 2), 0)  # as a Bayes factor
+    share = expit(2 * difference.sum() / max(both_ways.sum(), 1))
+    return float(softmax([only_back, only_forth, mutual])[0]), float(share)
 
 
 def _studentised(terms: Floats) -> float:

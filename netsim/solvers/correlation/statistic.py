@@ -22,7 +22,7 @@ from netsim.solvers.correlation.series import (
     stretches,
 )
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.rounds import tally
+from netsim.solvers.rounds import model_of, tally
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
 
@@ -38,6 +38,7 @@ class Scores(NamedTuple):
     z: Floats
     profiles: Floats
     diagnostics: dict[str, Any]
+    backward: Floats | None = None
 
 
 class Correlation:
@@ -208,7 +209,7 @@ def judged(
         # A poll's phase is its user's own, so deliveries are spread over the time between polls.
         noise = np.random.default_rng(0).random(observed.delivered.count) - 0.5
         observed = _retimed(observed, observed.delivered.arrays()[0] + poll * noise)
-    z, profiles, diagnostics = scores(observed)
+    z, profiles, diagnostics, backward = scores(observed)
     nulls, expected = [], np.sqrt(2 * np.log(z.size))
     for surrogate in _surrogates(observed, uses_sends):
         null = scores(surrogate).z
@@ -216,12 +217,39 @@ def judged(
             z = z * 2 / null.max()
         elif null.max() > expected:
             nulls.append(null)
-    estimate = judge(observed, z, null=nulls, profiles=profiles)
+    if uses_sends and z.max() > expected:
+        nulls.append(_by_shared_timing(observed, scores, z))
+    estimate = judge(observed, z, null=nulls, profiles=profiles, backward=backward)
     # Weak scores that many pairs share, as from a common start, do not single out a main contact.
     main = np.arange(len(z)), profiles.argmax(axis=1)
     confidence = expit(z[main].clip(0) ** 2 / 2 - np.log(z.size))
     confidence = np.where(estimate.at("linked", *main), estimate.at("related", *main), confidence)
     return replace(estimate, diagnostics={"confidence": confidence} | diagnostics)
+
+
+def _by_shared_timing(
+    observed: Observed, scores: Callable[[Observed], Scores], z: Floats
+) -> Floats:
+    """Score senders against inboxes that each hold one other sender's messages."""
+    model, (times, senders) = model_of(observed), observed.sent.arrays()
+    seen = observed.delivered.arrays()[0]
+    if model.whole_round_lag is None:
+        times = times + model.delay.ppf(np.random.default_rng(0).random(len(times)))
+        after = seen.searchsorted(times)
+    else:
+        rounds = model.clock.of_sends(times, 0) + model.whole_round_lag
+        after = model.clock.of_deliveries(seen).searchsorted(rounds)
+    if not model.is_smooth:  # messages leave only when a mix fires
+        times = np.append(seen, np.inf)[after]
+    order = np.argsort(times)[: np.count_nonzero(times < observed.end)]
+    if not len(order):
+        return np.zeros(1)
+    inboxes = Sightings.whole(observed.sent.names, (times[order], senders[order]))
+    null = scores(replace(observed, delivered=inboxes)).z
+    if not observed.system.partial:  # partners write at the same times, and to each other
+        home = observed.delivered.names.get_indexer(observed.sent.names)
+        null[z.argmax(axis=0)[home[home >= 0]], home >= 0] = 0
+    return null
 
 
 def _surrogates(observed: Observed, uses_sends: bool) -> Iterator[Observed]:

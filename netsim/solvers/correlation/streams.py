@@ -19,7 +19,7 @@ SWITCH = 3.0  # the cost of starting or stopping while both streams go on
 SWEEPS = 200
 
 
-class Streams:
+class StreamMatches:
     """Finds each pair's best run of windows, by Viterbi's algorithm on Gaussian likelihoods.
 
     With H the delay kernel, a share p of a stream of rate r arrives with covariance
