@@ -135,6 +135,7 @@ def _keys(heading: str) -> tuple[str, str]:
     return _key(heading), _key(re.sub(_UNIT, "", heading[:200].strip('" ').casefold()))
 
 
+@lru_cache(maxsize=4096)
 def _key(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.casefold())
 
