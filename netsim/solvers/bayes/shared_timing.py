@@ -41,10 +41,11 @@ def blamed_for_timing(
     blamed, by_chance = tried.where(tried.source % senders != tried.receiver).split(senders)
     if not sources.is_partial:
         # Partners write at the same times, and here the totals show that they write to each other.
-        surest = links.where(np.argsort(links.odds))
+        surest = fits.where(np.argsort(fits.odds))
         partner = np.full(senders + 1, -1)
         partner[sources.as_sender[surest.receiver]] = surest.source
-        blamed = blamed.where(blamed.source != partner[blamed.receiver])
+        one, other = blamed.source, blamed.receiver
+        blamed = blamed.where((one != partner[other]) & (other != partner[one]))
     if not beats(blamed.odds, by_chance.odds):
         return np.zeros(len(fits.odds))
     # Where every send is in view, a stranger can be blamed only for mail that no link explains.
