@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.rounds import SystemModel, merged
@@ -34,12 +34,14 @@ class Departures:
 
     In the m-th of them, `leave[r] * tail**m * held[r]` messages are expected to leave, for each of
     `columns`. `held[r]` is `keep[r - 1] * held[r - 1] + added[r]`; it is `added` itself, still
-    sparse, when nothing is ever kept.
+    sparse, when nothing is ever kept. `added` is `lags @ entered`, which have far fewer entries.
     """
 
     rounds: Ints
     spans: Ints
     columns: Ints
+    lags: csr_array
+    entered: csr_array
     added: csr_array
     held: Floats | csr_array
     leave: Floats
@@ -67,8 +69,13 @@ def departures(
         # Short blocks have fewer busy columns, but each costs a pass over the sums.
         most_rows = int(np.clip(CELLS_AT_ONCE // width, min(width, 2048), 32_768))
         for rounds, spans in _grids(anchors, stop, len(taps), most_rows):
-            added = _spread(taps, sources, entered, rounds) + _first_row(pool, len(rounds))
-            columns, added = busy_columns(added)
+            felt = slice(*np.searchsorted(sources, [rounds[0] - len(taps), rounds[-1]], "right"))
+            # What the pool holds enters in the first row.
+            first_row = csr_array(([1.0], ([0], [0])), (len(rounds), 1))
+            lags = csr_array(hstack([first_row, _lags(taps, sources[felt], rounds)], format="csr"))
+            left_over = csr_array([np.where(np.abs(pool) > NEGLIGIBLE, pool, 0)])
+            columns, inputs = busy_columns(csr_array(vstack([left_over, entered[felt]], "csr")))
+            added = csr_array(lags @ inputs)
             here = slice(*np.searchsorted(piece.rounds, [rounds[0], rounds[-1] + 1]))
             leave = np.ones(len(rounds))
             leave[np.searchsorted(rounds, piece.rounds[here])] = piece.leave[here]
@@ -78,8 +85,10 @@ def departures(
             if keep.any():
                 held = carry_forward(added.toarray(), np.r_[0, keep[:-1]])
                 pool[columns] = keep[-1] * held[-1]
-            delivered = _spread(np.ones(1), piece.rounds, piece.delivered, rounds)
-            yield Departures(rounds, spans, columns, added, held, leave, keep, tail, delivered)
+            delivered = csr_array(_lags(np.ones(1), piece.rounds, rounds) @ piece.delivered)
+            yield Departures(
+                rounds, spans, columns, lags, inputs, added, held, leave, keep, tail, delivered
+            )
         still_felt = int(np.searchsorted(sources, stop - len(taps), "right"))
         cursor, recent = stop, (sources[still_felt:], entered[still_felt:])
 
@@ -136,18 +145,12 @@ def _grids(anchors: Ints, stop: int, reach: int, most_rows: int) -> Iterator[tup
         yield rounds, np.diff(rounds, append=edges[high])
 
 
-def _spread(taps: Floats, sources: Ints, counts: csr_array, rounds: Ints) -> csr_array:
-    """Give for each of `rounds` the sum over k of `taps[k]` times the counts k rounds before."""
+def _lags(taps: Floats, sources: Ints, rounds: Ints) -> csr_array:
+    """Give a matrix of `rounds` by `sources`, with `taps[k]` where one is k after the other."""
     low = np.searchsorted(sources, rounds - len(taps), "right")
     lengths = np.searchsorted(sources, rounds, "right") - low
     starts = np.r_[0, np.cumsum(lengths)]
     source = np.arange(starts[-1]) + np.repeat(low - starts[:-1], lengths)
     weights = taps[np.repeat(rounds, lengths) - sources[source]]
     parts = weights, source.astype(np.int32), starts.astype(np.int32)
-    return csr_array(csr_array(parts, shape=(len(rounds), len(sources))) @ counts)
-
-
-def _first_row(values: Floats, rows: int) -> csr_array:
-    columns = np.flatnonzero(np.abs(values) > NEGLIGIBLE).astype(np.int32)
-    starts = np.r_[0, np.full(rows, len(columns))].astype(np.int32)
-    return csr_array((values[columns], columns, starts), shape=(rows, len(values)))
+    return csr_array(parts, shape=(len(rounds), len(sources)))

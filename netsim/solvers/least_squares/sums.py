@@ -1,5 +1,6 @@
 """The running sums of a regression of deliveries on expected departures."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,16 @@ class Sums:
 
     def __init__(self, width: int, extra: int, receivers: int, forgetting: float) -> None:
         self.width, self._forgetting = width, forgetting
-        self.gram = np.zeros((width + extra, width + extra))
+        self._halves = np.zeros((width + extra, width + extra))
         self.cross = np.zeros((receivers, width + extra))
         self.noise = np.zeros((receivers, width))
         self.squares, self.totals = np.zeros((2, receivers))
         self.busy_rounds = 0.0
+
+    @cached_property
+    def gram(self) -> Floats:
+        """Read it only after the last block. Transposing each block's part would be slow."""
+        return (self._halves + self._halves.T) / 2
 
     def add(self, block: Departures, extras: Ints, background: Floats) -> None:
         """Add the next block. `background` has the `extras` columns, constant within a row."""
@@ -36,7 +42,7 @@ class Sums:
         ages = np.cumsum(spans[::-1])[::-1] - spans
         if forgetting < 1:
             fading = forgetting ** spans.sum()
-            for total in self.gram, self.cross, self.noise, self.squares, self.totals:
+            for total in self._halves, self.cross, self.noise, self.squares, self.totals:
                 total *= fading
             self.busy_rounds *= fading
 
@@ -47,11 +53,12 @@ class Sums:
         first = over_span(0)
         columns, extras = block.columns, self.width + extras
         receivers, delivered = busy_columns(block.delivered)
-        _add(self.gram, columns, columns, _gram(block, block.leave**2 * over_span(block.tail**2)))
+        _add(
+            self._halves, columns, columns, _gram(block, block.leave**2 * over_span(block.tail**2))
+        )
         mixed = block.held.T @ ((block.leave * over_span(block.tail))[:, None] * background)
-        _add(self.gram, columns, extras, mixed)
-        _add(self.gram, extras, columns, mixed.T)
-        _add(self.gram, extras, extras, background.T @ (over_span(1)[:, None] * background))
+        _add(self._halves, columns, extras, 2 * mixed)
+        _add(self._halves, extras, extras, background.T @ (over_span(1)[:, None] * background))
         leaving, noise = _products(block, _scaled(delivered, first * block.leave))
         _add(self.cross, receivers, columns, leaving)
         _add(self.noise, receivers, columns, noise)
@@ -63,18 +70,17 @@ class Sums:
 
 
 def _gram(block: Departures, weights: Floats) -> Floats:
-    """Sum `weights[r]` times the outer product of `held[r]` with itself."""
+    """Sum `weights[r]` times the outer product of `held[r]` with itself, but for symmetry."""
     if isinstance(block.held, csr_array) and not _is_dense(block.added):
         return _inner(_scaled(block.added, weights), block.added)
     held = _dense(block.held)
-    if _is_dense(block.added, 2):
+    if 2 * (block.lags.nnz + block.entered.nnz) > DENSE * held.size:
         rooted = np.sqrt(weights)[:, None] * held
         return rooted.T @ rooted
     # Each pair of messages is counted at the later one, with all the weight that is yet to come.
+    # Those of one row are met twice, so only half of what it adds is taken.
     to_come = carry_forward(weights[::-1, None].copy(), block.keep[::-1] ** 2)[::-1, 0]
-    later = _scaled(block.added, to_come)
-    half = _inner(later, held) - _inner(later, block.added) / 2
-    return half + half.T
+    return _inner(block.entered, _inner(_scaled(block.lags, 2 * to_come), held - block.added / 2))
 
 
 def _products(block: Departures, delivered: csr_array) -> tuple[Floats, Floats]:
@@ -98,8 +104,8 @@ def _inner(left: csr_array, right: Floats | csr_array) -> Floats:
     return _dense(product)
 
 
-def _is_dense(matrix: csr_array, advantage: float = 1) -> bool:
-    return advantage * matrix.nnz > DENSE * matrix.shape[0] * matrix.shape[1]
+def _is_dense(matrix: csr_array) -> bool:
+    return matrix.nnz > DENSE * matrix.shape[0] * matrix.shape[1]
 
 
 def _dense(matrix: Floats | csr_array) -> Floats:
