@@ -151,6 +151,9 @@ def detect(
 def show_history(
     key_file: KeyFile,
     out: Annotated[Path | None, option("ALARMS.csv", "For `netsim policy --history`.")] = None,
+    untraced: Annotated[
+        str | None, option("DOCUMENT", "Record a leak of it that `detect` does not recognise.")
+    ] = None,
     wait: Wait = "7 days",
     ledger: LedgerFile = None,
     overwrite: Overwrite = False,
@@ -161,6 +164,9 @@ def show_history(
 
     book = Ledger(Key.load(key_file), ledger)
     table = _check_history(book, out, wait, overwrite, [])
+    if untraced is not None:
+        book.add_untraced(untraced)
+        table = book.history(wait)
     if out:
         _write_history(book, out, wait)
     if as_json:

@@ -38,7 +38,7 @@ def plain(array: Array) -> Plane:
     return _plain(table, _scale(table)[0])
 
 
-def series_axis(table: Floats) -> int:
+def series_axis(table: Array) -> int:
     """Say along which axis each variable runs."""
     return 0 if len(table) >= MIN_SIDE else 1
 

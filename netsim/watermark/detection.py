@@ -47,6 +47,7 @@ class Detection:
     doubled: bool = False
     altered: bool = False
     parts: tuple["Detection", ...] = field(default=(), repr=False)
+    # The document's, unless this is its exact original, which no recipient can have leaked.
     digest: bytes = field(default=b"", repr=False)
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, overload
 from PIL import Image
 
 from netsim.base.files import PathLike
-from netsim.errors import InputError
+from netsim.errors import InputError, unknown
 from netsim.watermark import carriers, kinds, ring
 from netsim.watermark.carriers import Carrier
 from netsim.watermark.detection import LEVEL, Detection, detect_blind, respelt, spellings
@@ -107,19 +107,31 @@ class Ledger:
             if not (part.digest and (part.confirmed or (part.doubled and not part.altered))):
                 continue
             names, tried = part.found(level), spellings(m.recipient for m in part.matches)
-            held = self._rows("SELECT recipient FROM copies WHERE digest = ?", part.digest)
-            holders = [name for (name,) in held]
-            if not (names or tried.keys() >= set(holders)):
-                continue  # it may be the copy of one who was not tried
-            column = "alarm" if names else "untraced"
-            with self._opened() as database:
-                database.executemany(
-                    f"UPDATE copies SET {column} = ifnull({column}, ?) "
-                    "WHERE (digest, recipient) = (?, ?)",
-                    [(_now(), part.digest, ring.checked_name(name)) for name in names or holders],
-                )
+            if names:
+                self._note("alarm", part.digest, map(ring.checked_name, names))
+            elif tried.keys() >= set(holders := self._holders(part.digest)):
+                self._note("untraced", part.digest, holders)
             alarms |= dict.fromkeys(names)
         return list(alarms)
+
+    def add_untraced(self, document: str) -> None:
+        """Record that a document has leaked in a form that `detect` does not recognise."""
+        digests = dict(self._rows("SELECT name, digest FROM documents"))
+        if document not in digests:
+            raise InputError(unknown("document", document, digests))
+        self._note("untraced", digests[document], self._holders(digests[document]))
+
+    def _holders(self, digest: bytes) -> list[str]:
+        rows = self._rows("SELECT recipient FROM copies WHERE digest = ?", digest)
+        return [name for (name,) in rows]
+
+    def _note(self, column: str, digest: bytes, recipients: Iterable[str]) -> None:
+        with self._opened() as database:
+            database.executemany(
+                f"UPDATE copies SET {column} = ifnull({column}, ?) "
+                "WHERE (digest, recipient) = (?, ?)",
+                [(_now(), digest, name) for name in recipients],
+            )
 
     def history(self, wait: str | float = WAIT) -> "pd.DataFrame":
         """Give the alarm history that `advise` takes: `time`, `recipient`, `outcome`, `document`.

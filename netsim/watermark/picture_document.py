@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,9 @@ class PictureDocument(Document):
         self, key: Key, names: Sequence[str], entries: Sequence[Entry], *, quick: bool
     ) -> Detection:
         tracer = picture_tracing.PictureTracer(self._appearances[0], key, names)
-        return tracer.trace(self._image, entries, quick=quick)
+        result = tracer.trace(self._image, entries, quick=quick)
+        is_original = not result.is_marked and result.digest and result.digest == self.digest
+        return replace(result, digest=b"") if is_original else result
 
     @cached_property
     def _appearances(self) -> list[ring.Plane]:

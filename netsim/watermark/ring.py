@@ -8,6 +8,7 @@ carries a third, which belongs to that recipient and that document alone.
 
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,13 +81,24 @@ class Pilot:
     """Scores every start of a folded grid against the key's pilot."""
 
     def __init__(self, key: Key) -> None:
-        self._spectrum = fft.rfft(_signs(_bits(key, "pilot")))
+        pilot, is_witness, witness = shared(key)
+        self._spectra = fft.rfft(pilot), fft.rfft(witness * is_witness)
 
-    def scores(self, folded: Plane) -> Plane:
-        """Give the size of the correlation at each start, in standard deviations."""
-        product = fft.rfft(folded).conj()
-        product *= self._spectrum
-        return np.abs(fft.irfft(product, overwrite_x=True))
+    def scores(self, folded: Plane, shaded: Plane | None = None) -> Plane:
+        """Give the size of the correlation at each start, in standard deviations.
+
+        With the evidence times the shading's signs, `shaded`, the witness counts too.
+        """
+        plain = np.abs(_correlated(folded, self._spectra[0]))
+        if shaded is None:
+            return plain
+        return np.asarray((plain + _correlated(shaded, self._spectra[1])) / np.float32(1.25**0.5))
+
+
+def _correlated(folded: Plane, spectrum: NDArray[Any]) -> Plane:
+    product = fft.rfft(folded).conj()
+    product *= spectrum
+    return np.asarray(fft.irfft(product, overwrite_x=True))
 
 
 def recipient_scores(

@@ -38,13 +38,17 @@ class Search:
         if isinstance(data, Image.Image):
             self.suspect = Suspect(pictures.brightness(data))
         else:
-            self._consider(columns.cells(data))
+            self._consider(cells := columns.cells(data))
+            if not self.settled:
+                plain = columns.plain(data)
+                self._consider(cells, None, filters.shading(plain, (columns.series_axis(plain),)))
             if not pictures.has_picture_shape(data):
                 return
             # A marked picture may since have become floats.
             self.suspect = Suspect(np.atleast_3d(pictures.stretched(data))[..., :3].mean(axis=-1))
         if whole:
             self._until_settled(self.suspect, self.suspect.whole())
+            self._with_witness(self.suspect)
             return
         self._picture(self.suspect, quick=quick)
         if isinstance(data, Image.Image) and data.has_transparency_data and not self.settled:
@@ -77,11 +81,18 @@ class Search:
     def _picture(self, suspect: Suspect, *, quick: bool) -> None:
         """Try views, likeliest first, until the pilot is unmistakable."""
         self._until_settled(suspect, suspect.cropped() + ([] if quick else suspect.turned()))
+        self._with_witness(suspect)
         if quick or self.settled:
             return
         self._until_settled(suspect, ([view] for view in suspect.tilted() + suspect.resized()))
         if likeliest := self.best[0].view:
             self._views(suspect, suspect.near(likeliest))
+
+    def _with_witness(self, suspect: Suspect) -> None:
+        """Try the likeliest views again, at twice the cost, for a pilot too weak alone."""
+        for view in suspect.whole()[-1]:
+            if not self.settled:
+                self._consider(suspect.cells(view), view, filters.shading(suspect.content(view)))
 
     def _until_settled(self, suspect: Suspect, groups: Iterable[list[View]]) -> None:
         for views in groups:
@@ -94,10 +105,13 @@ class Search:
             if self.best[0].score >= OVERWHELMING:
                 return
 
-    def _consider(self, cells: Plane, view: View | None = None) -> None:
+    def _consider(
+        self, cells: Plane, view: View | None = None, shading: Plane | None = None
+    ) -> None:
         """Keep this grid's best starts, if they are among the best so far."""
         folded = ring.fold(cells)
-        scores = self._pilot.scores(folded)
+        shaded = None if shading is None else ring.fold(cells * np.sign(shading))
+        scores = self._pilot.scores(folded, shaded)
         for _ in range(ALIGNMENTS):
             start = int(scores.argmax())
             if len(self.best) == ALIGNMENTS and scores[start] <= self.best[-1].score:

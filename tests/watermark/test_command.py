@@ -134,6 +134,7 @@ def test_a_leak_with_its_mark_removed_counts_against_its_holders_until_it_is_tra
     pd.read_csv("out/prices-eve.csv").round(0).to_csv("leak.csv", index=False)
     detect = "watermark", "detect", "leak.csv", *key, *alarms
     assert "untraced" not in cli(*detect, "--recipient", "ann").out
+    assert "untraced" not in cli("watermark", "detect", "prices.csv", *key, *alarms).out
     assert "untraced against the 2 holders" in cli(*detect).out
     rates = [
         row["leak_rate"]
@@ -143,6 +144,10 @@ def test_a_leak_with_its_mark_removed_counts_against_its_holders_until_it_is_tra
     assert "leaked untraced" in cli("policy", "model.toml", *alarms).out
     assert cli("watermark", "detect", "out/prices-eve.csv", *key, *alarms).code == 0
     assert pd.read_csv("alarms.csv")["outcome"].tolist() == ["alarm", "pending"]
+    cli("watermark", "embed", "in.npy", "out.npy", *key, "--recipient", "eve")
+    told = cli("watermark", "history", *key, "--untraced", "in.npy", "--json").json()["copies"]
+    assert [copy["outcome"] for copy in told] == ["alarm", "pending", "untraced"]
+    assert "in.npy" in cli("watermark", "history", *key, "--untraced", "in.np").err
 
 
 @pytest.mark.parametrize("edit", [("pending", "alarm"), ("\n", "\n2020-01-01,bob,quiet,x\n")])

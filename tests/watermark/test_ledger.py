@@ -248,6 +248,8 @@ def test_colluders_are_all_confirmed(ledger, bobs, carols):
 def test_an_original_is_recognised_and_accuses_nobody(ledger, bobs):
     result = ledger.detect(ORIGINALS["photo"], quick=True)
     assert (result.found(), result.is_marked, result.document) == ([], False, "photo")
+    ledger.add_alarms(result)
+    assert "untraced" not in ledger.history()["outcome"].tolist()
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 200), (40, 40)])
