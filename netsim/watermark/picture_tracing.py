@@ -31,7 +31,7 @@ MOST_COPIES = 8  # side by side in one leak
 TRIES = provenance.ROUTES * TESTS * 2  # for the first original examined
 
 
-class _Sighting(NamedTuple):
+class _Fit(NamedTuple):
     """The result of laying one original over the leak."""
 
     result: Detection
@@ -71,21 +71,21 @@ class PictureTracer:
         features = registration.features(self._leak, registration.LEAK_FEATURES)
         ordinals = itertools.count(1)
         for number in range(MOST_COPIES):
-            sightings: list[_Sighting] = []
+            fits: list[_Fit] = []
             for group in registration.candidates(self._leak.size, features, originals, number):
                 for at, homography in group:
                     # The n-th gets 1 / (n (n + 1)) of the level, and those shares sum to 1.
                     tries = TRIES * math.comb(next(ordinals) + 1, 2)
-                    sightings.append(last := self._examine(entries[at], homography, tries))
+                    fits.append(last := self._examine(entries[at], homography, tries))
                     if last.result.found() and last.result.confirmed and not last.result.altered:
                         break
-                if any(each.changed < math.inf for each in sightings):
+                if any(each.changed < math.inf for each in fits):
                     break
-            if not sightings:
+            if not fits:
                 return
-            best = min(sightings, key=lambda each: each.changed)
+            best = min(fits, key=lambda each: each.changed)
             self._closest = min(self._closest, best.changed)
-            if result := _chosen(sightings, best.changed):
+            if result := _chosen(fits, best.changed):
                 yield result
             rest = registration.outside(features, best.homography, best.explained)
             if best.changed == math.inf or len(rest) == len(features):
@@ -105,12 +105,12 @@ class PictureTracer:
             inside = ~np.isnan(leak[..., 0])
             source = np.insert(original[inside], 2, 1, axis=1).astype(float)
             affine = np.linalg.lstsq(source, leak[inside], rcond=None)[0].T
-            sighting = self._examine(entry, np.vstack([affine, [0, 0, 1]]), tries * TESTS)
-            if sighting.changed < math.inf and _is_close(sighting, self._closest):
-                return sighting.result
+            fit = self._examine(entry, np.vstack([affine, [0, 0, 1]]), tries * TESTS)
+            if fit.changed < math.inf and _is_close(fit, self._closest):
+                return fit.result
         return None
 
-    def _examine(self, entry: Entry, homography: Floats, tries: int) -> _Sighting:
+    def _examine(self, entry: Entry, homography: Floats, tries: int) -> _Fit:
         key, names = self._key, self._names
         reference = Reference.from_bytes(entry.part("original"))
         overlay = registration.restored(self._leak, reference.appearances, homography)
@@ -138,16 +138,16 @@ class PictureTracer:
             result = sifted(result, carried)
         elif result.found() or result.is_marked:
             result = as_transplanted(result)
-        return _Sighting(result, changed if agrees else math.inf, overlay.homography, explained)
+        return _Fit(result, changed if agrees else math.inf, overlay.homography, explained)
 
 
-def _is_close(sighting: _Sighting, closest: float) -> bool:
-    return sighting.changed <= 2 * closest + agreement.NEGLIGIBLE
+def _is_close(fit: _Fit, closest: float) -> bool:
+    return fit.changed <= 2 * closest + agreement.NEGLIGIBLE
 
 
-def _chosen(sightings: list[_Sighting], closest: float) -> Detection | None:
+def _chosen(fits: list[_Fit], closest: float) -> Detection | None:
     """A mark counts only if no other original fits the leak clearly better than its own does."""
-    ordered = sorted(sightings, key=lambda each: (not each.result.found(), each.changed))
+    ordered = sorted(fits, key=lambda each: (not each.result.found(), each.changed))
     for each in ordered:
         if each.result.is_marked and each.changed < math.inf and _is_close(each, closest):
             return each.result

@@ -17,6 +17,7 @@ from netsim.watermark.ring import Plane
 
 STEP = 4  # pixels between the samples of the seal's band
 BLOCK = 32  # pixels a side: errors further apart are taken as independent
+WIPED = 25  # grey levels from white or black
 IN_STEP = 2 / 3  # seal over fine mark: about 1 or more in a leak, and under 1/2 if lifted
 
 
@@ -38,7 +39,13 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     kept: Bools = is_sealed & is_in_step & ~is_extra
     # One copy must make up half of the picture. Several could be each other's lifted grain.
     least = IN_STEP if kept.sum() > 1 else 1 / 2
-    return kept & bool(share[kept].sum() + np.linalg.norm(error[kept]) > least)
+    if not kept.any() or share[kept].sum() + np.linalg.norm(error[kept]) > least:
+        return kept
+    # A levels adjustment wipes the seal off white and black, and leaves it whole on the greys.
+    is_grey = abs(overlay.original - 127.5) < 127.5 - WIPED
+    parts = [ink * where for where in (is_grey, ~is_grey) for ink, _ in marks]
+    share, error = (each[: len(marks)][kept] for each in shares(overlay, parts))
+    return kept & bool(share.sum() - np.linalg.norm(error) > least)
 
 
 def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:

@@ -84,7 +84,7 @@ class Dynamics:
     def _sparse(self, beliefs: Floats) -> _Updates:
         """Touch only the states that are possible, which in a large model are few."""
         (_, size, signals), count = self.model.emissions.shape, len(self.model.actions)
-        moved: Any = (sparse.csr_array(beliefs) @ self._forward).tocoo()
+        moved: Any = sparse.coo_array(sparse.csr_array(beliefs) @ self._forward)
         seen: Any = self._emissions[moved.col].tocoo()
         action, state = np.divmod(moved.col[seen.row], size)
         cell = (moved.row[seen.row].astype(np.intp) * count + action) * signals + seen.col
