@@ -168,20 +168,19 @@ def _print(found: "Policy", advice: "Advice | None", choice: "Tampering | None",
         ]
     print_table(["", ""], rows)
     if advice:
-        any_untraced = bool(advice.partners["untraced"].any())
         header = [
             "recipient",
             "alarms\n(pending)",
-            *(["not\ntraced"] if any_untraced else []),
             "leak rate (95%)",
             "decision",
             "alarms\nto stop",
             "detection\nneeded",
         ]
         safest_first = advice.partners.sort_values(["decision", "leak_rate"], kind="stable")
-        print_table(
-            header, (_advice_row(row, any_untraced) for row in safest_first.to_dict("records"))
-        )
+        print_table(header, map(_advice_row, safest_first.to_dict("records")))
+        if len(held := advice.partners.query("untraced > 0")):
+            counts = ", ".join(held["recipient"] + " " + held["untraced"].astype(str))
+            print(textwrap.fill(f"Packets that leaked untraced: {counts}.", 80))
         if advice.partners["depends"].any():
             print("* Some detection rate in the model's range would reverse this decision.")
         if advice.caveat:
@@ -203,13 +202,12 @@ def _step_cell(step: "Step") -> str:
     )
 
 
-def _advice_row(row: dict[Any, Any], any_untraced: bool) -> list[Any]:
+def _advice_row(row: dict[Any, Any]) -> list[Any]:
     pending = f" ({row['pending']})" if row["pending"] else ""
     needed, least = row["alarms_to_stop"], row["least_detection"]
     return [
         row["recipient"],
         f"{row['alarms']} of {row['alarms'] + row['quiet'] + row['untraced']}" + pending,
-        *([row["untraced"]] if any_untraced else []),
         "{leak_rate:.2f} ({low:.2f}-{high:.2f})".format(**row),
         row["decision"] + "*" * row["depends"],
         int(needed) if math.isfinite(needed) else "never",

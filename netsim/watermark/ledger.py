@@ -188,6 +188,10 @@ class Ledger:
             for table in filter(rows.get, rows):
                 slots = ", ".join("?" * len(rows[table][0]))
                 database.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({slots})", rows[table])
+            database.executemany(  # a recipient's weakest copy must still count as a whole one
+                "UPDATE copies SET strength = min(strength, ?) WHERE (digest, recipient) = (?, ?)",
+                [(original.strengths[who], digest, who) for who in files],
+            )
 
     def wrote(self, path: Path) -> bool:
         """Say whether a file is, byte for byte, a copy that the ledger recorded.

@@ -19,7 +19,7 @@ def carried(errors: Floats, steps: Floats) -> Bools:
     agreed = steps[0] * (abs(steps - steps[0]) < abs(steps[0]) / 2).all(axis=0)
     overshoot = max(errors @ agreed / (agreed @ agreed or 1), shares.max()) - 1
     is_extra = (overshoot > shares.min() / 2) & (shares.sum() - shares > 1 - shares / 2)
-    return np.asarray((shares > 0) & ~is_extra)
+    return np.asarray((shares > 0) & ~(is_extra & (len(shares) > 1)))
 
 
 def has_low_band(errors: Floats, steps: Floats, axis: int) -> Bools:

@@ -3,7 +3,8 @@
 Cell (row, column) of a grid reads its sign at `start + row * STRIDE + column`. Cropping a grid
 only moves `start`, so one FFT tries every crop. Each copy carries the pilot, which all recipients
 share and which serves only to find `start`, and the recipient's own ring. A copy in a ledger
-carries a third, which belongs to that recipient and that document alone.
+carries a third, which belongs to that recipient and that document alone. A witness, which follows
+the content, takes a quarter of the pilot's places.
 """
 
 import unicodedata

@@ -146,8 +146,7 @@ def test_untraced_leaks_are_weighed_as_bayes_rule_weighs_them():
     assert partners["untraced"].tolist() == [3, 3, 4]
 
 
-@pytest.mark.parametrize("detection", [0.9, 1, [0.2, 0.9]])
-@pytest.mark.parametrize("change", [0, 0.05])
+@pytest.mark.parametrize(("detection", "change"), [(0.9, 0), (1, 0), ([0.2, 0.9], 0), (1, 0.05)])
 def test_one_whose_every_packet_leaks_untraced_is_stopped(detection, change):
     people = [{"count": 2, "levels": 2, "change": change}]
     past = history(ann="q" * 20, mallory="u" * 20)

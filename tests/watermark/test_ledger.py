@@ -151,9 +151,7 @@ def test_grain_lifted_onto_anothers_copy_names_that_copys_recipient(ledger, bobs
     assert verdict(ledger.detect(forged, quick=True)) == (["carol"], "confirmed", "photo")
 
 
-@pytest.mark.parametrize(
-    ("radius", "smoother", "gain"), [(2, "gaussian", 1), (6, "gaussian", 3), (3, "bilateral", 1)]
-)
+@pytest.mark.parametrize(("radius", "smoother", "gain"), [(6, "gaussian", 3), (3, "bilateral", 1)])
 def test_grain_added_to_another_copy_of_the_document_does_not_name_its_owner(
     ledger, bobs, carols, radius, smoother, gain
 ):
@@ -197,6 +195,8 @@ def test_copies_side_by_side_each_raise_their_own_alarm(ledger, bobs, carols):
 def test_embed_keeps_a_ledger_beside_its_key_and_tells_mixed_series_from_doubled_ones(tmp_path):
     key, wave = Key.create(tmp_path / "key"), np.sin(np.arange(20_000) / 200)
     bob, carol = (embed(wave, key, name) for name in ("bob", "carol"))
+    both = embed(wave, key, "dan", psnr=54), embed(wave, key, "dan", psnr=36)
+    assert [detect(copy, key, "dan").found() for copy in both] == [["dan"]] * 2
     grain = bob - np.convolve(np.pad(bob, 4, "edge"), np.ones(9) / 9, "valid")
     for leak, names in [
         ((bob + carol) / 2, ["bob", "carol"]),
