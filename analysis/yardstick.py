@@ -1,11 +1,17 @@
 """Every method against the truth, on systems drawn at random and on nulls made from them.
 
 `allowed` is the true links that a method's own ranking holds at 5% false, and `found` those that it
-linked. `covered` counts the true pairs whose share lies in their 95% interval.
+linked. `covered` counts the true pairs whose share lies in their 95% interval. A method is behind
+`beyond chance` if the senders whom only the best names outnumber those whom only it names by two
+standard errors. A run goes on from the systems that `--out` already holds.
 """
 
+import os
+import subprocess
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -14,17 +20,10 @@ import netsim
 from analysis.random_systems import MOST_PACKETS, describe, draw, null
 from analysis.scaffold import arguments, save
 from netsim.solvers.exposure import watched_relationships
+from netsim.solvers.methods import method_names
 from netsim.trace.tables import write_csv
 
-METHODS = [
-    "auto",
-    "bayes",
-    "constrained-least-squares",
-    "sda",
-    "flow-matching",
-    "inbox-correlation",
-    "intersection",
-]
+METHODS = method_names()
 
 
 def measure(
@@ -55,6 +54,10 @@ def measure(
         rows.append(
             row | {"solver": estimate.diagnostics.get("solver"), "system": describe(system)}
         )
+    best = max((row["right"] for row in rows), key=len, default=set())
+    for row in rows:
+        right = row.pop("right")
+        row["surely_behind"] = len(best) - len(right) > 2 * len(best ^ right) ** 0.5
     return rows
 
 
@@ -66,6 +69,7 @@ def _scored(estimate: netsim.Estimate, run: netsim.Run) -> dict:
         "found": exposure.links - exposure.false_links,
         "false": exposure.false_links,
         "named": exposure.named,
+        "right": set(exposure.by_sender.query("is_right").index),
     }
     if "low" in estimate.values:
         low, high = (estimate.at(end, truth["row"], truth["column"]) for end in ("low", "high"))
@@ -75,12 +79,14 @@ def _scored(estimate: netsim.Estimate, run: netsim.Run) -> dict:
 
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
     """Give each method's figures over all systems."""
-    rows = rows.reindex(columns=rows.columns.union(["null_links", "covered"]))
+    rows = rows.reindex(columns=rows.columns.union(["null_links", "covered", "released_seconds"]))
     links = rows["found"] + rows["false"]
+    behind = rows["named"] < 0.9 * rows.groupby("seed")["named"].transform("max")
     rows = rows.assign(
         links=links,
         misleading=(rows["false"] > 0.2 * links) & (rows["false"] > 3),
-        behind=rows["named"] < 0.9 * rows.groupby("seed")["named"].transform("max"),
+        behind=behind,
+        surely_behind=behind & rows["surely_behind"],
         log_false=rows["false"] * rows["is_log"],
         log_links=links * rows["is_log"],
         within=rows[["found", "allowed"]].min(axis=1),
@@ -96,24 +102,53 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
         "found of allowed": totals["within"] / totals["allowed"],
         "named": totals["named"],
         "systems under 90% of the best": totals["behind"],
+        "of those, beyond chance": totals["surely_behind"],
         "covered": totals["covered"] / totals["true"],
         "nulls with a link": totals["accusing"],
         "seconds": totals["seconds"],
+        "the release's, at least": totals["released_seconds"],
     }
     return pd.DataFrame(columns)
 
 
+@contextmanager
+def _timer(
+    release: Path | None, cap: float, logs: Sequence[Path]
+) -> Iterator[Callable[[int], float | None]]:
+    """Give a function from a seed to the time that another release's default takes on it."""
+    if not release:
+        yield lambda _: None
+        return
+    command = [sys.executable, Path(__file__).with_name("released_time.py"), str(cap), *logs]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(release)}, **pipes) as other:
+
+        def seconds(seed: int) -> float:
+            print(seed, file=other.stdin, flush=True)
+            return float(other.stdout.readline())
+
+        yield seconds
+
+
 def main() -> None:
-    parser = arguments(__doc__, first=1000, systems=100)
+    parser = arguments(__doc__, first=3000, systems=100, cap=10.0)
     parser.add_argument("logs", nargs="*", type=Path, help="files of sender, receiver and time")
     parser.add_argument("--methods", nargs="+", default=METHODS, metavar="NAME")
+    parser.add_argument("--release", type=Path, help="a checkout to time too, up to --cap seconds")
     options = parser.parse_args()
+    seeds, table = (
+        range(options.first, options.first + options.systems),
+        options.out / "systems.csv",
+    )
+    rows = pd.read_csv(table).to_dict("records") if table.exists() else []
     measure(0, options.methods, most_packets=5_000)  # keeps compiling out of the times
-    rows = []
-    for seed in range(options.first, options.first + options.systems):
-        rows += measure(seed, options.methods, options.logs)
-        write_csv(pd.DataFrame(rows), options.out / "systems.csv")  # to look at meanwhile
-    save(options.out, "yardstick", summary(pd.DataFrame(rows)))
+    with _timer(options.release, options.cap, options.logs) as released:
+        for seed in sorted(set(seeds) - {row["seed"] for row in rows}):
+            measured = measure(seed, options.methods, options.logs)
+            rows += [row | {"released_seconds": released(seed)} for row in measured[:1]]
+            rows += measured[1:]
+            write_csv(pd.DataFrame(rows), table)
+    save(options.out, "yardstick", summary(pd.DataFrame(rows).query("seed in @seeds")))
 
 
 if __name__ == "__main__":

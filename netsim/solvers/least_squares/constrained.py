@@ -90,7 +90,7 @@ def constrain(
         else (float(not system.partial), 1.0)
     )
     # Well-known senders must settle to the tolerance; for the rest it is a share of their error.
-    allowed = TOLERANCE * np.clip(100 * fit.errors.max(axis=1), 1, 100)
+    allowed = TOLERANCE * (100 * fit.errors.max(axis=1)).clip(1)
     shares, slopes = np.zeros(fit.shares.shape), np.ascontiguousarray(-problem.cross.T)
     multiplier, first, rng = common @ fit.shares, None, np.random.default_rng(0)
     for steps in range(1, MAX_STEPS + 1):

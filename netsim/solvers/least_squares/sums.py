@@ -80,7 +80,8 @@ def _gram(block: Departures, weights: Floats) -> Floats:
     # Each pair of messages is counted at the later one, with all the weight that is yet to come.
     # Those of one row are met twice, so only half of what it adds is taken.
     to_come = carry_forward(weights[::-1, None].copy(), block.keep[::-1] ** 2)[::-1, 0]
-    return _inner(block.entered, _inner(_scaled(block.lags, 2 * to_come), held - block.added / 2))
+    earlier: Any = held - block.added / 2
+    return _inner(block.entered, _inner(_scaled(block.lags, 2 * to_come), earlier))
 
 
 def _products(block: Departures, delivered: csr_array) -> tuple[Floats, Floats]:
