@@ -11,6 +11,7 @@ from netsim.agents.habits import Rhythm
 from netsim.agents.user import User
 from netsim.base.arrays import Floats
 from netsim.base.clock import running_sum
+from netsim.trace.outlook import Timetable
 
 Process = Generator[simpy.Event, Any, Any]
 Script = Callable[[User], Process]
@@ -35,6 +36,21 @@ class Behaviour:
     fills_pools = True  # as the dummies of senders and of mixes do not
     starts = math.inf  # when its timetable begins, if it has one
     ends: float | None = None
+    cover_cuts: Sequence[float] = ()  # the times at which its dummies get fewer
+
+    def rate_steps(self) -> list[tuple[float, Floats]]:
+        """Give each time at which the rates to its `contacts` change, and what they gain.
+
+        :meta private:
+        """
+        return [] if self.rates is None else [(0, self.rates)]
+
+    def timetable_left(self, name: str, now: float) -> Timetable | None:
+        """Give what is left of its timetable.
+
+        :meta private:
+        """
+        return None
 
     def __call__(self, user: User) -> Process:
         raise NotImplementedError

@@ -93,6 +93,16 @@ class DummySource(Behaviour):
         self._kind, self._periods = kind, periods
         self.fills_pools = kind in (LOOP, DROP)
         self.total_rate = float(periods[-1].rates.sum()) if periods[-1].end == math.inf else 0.0
+        levels = {
+            period.start: dict(zip(period.receivers or [""], period.rates, strict=True))
+            for period in periods
+        }
+        self.cover_cuts = [
+            end
+            for start, end, _, _ in periods
+            if end < math.inf
+            and any(levels.get(end, {}).get(name, 0) < rate for name, rate in levels[start].items())
+        ]
 
     def __call__(self, user: User) -> Process:
         client = user.clients.get(user.name, _NO_CLIENT)

@@ -93,6 +93,19 @@ class Poisson(Behaviour):
         self.total_rate = float(rates.sum())
         self.rates, self.rhythm = None if habits.change else rates, habits.rhythm
 
+    def rate_steps(self) -> list[tuple[float, Floats]]:
+        """Take a drift as a switch half way through it.
+
+        :meta private:
+        """
+        if not self._habits.change:
+            return super().rate_steps()
+        sizes = [len(rates) for _, rates in self._profiles]
+        shares = np.concatenate([rates / (rates.sum() or 1) for _, rates in self._profiles])
+        levels = np.eye(len(sizes)).repeat(sizes, axis=1) * shares * self.total_rate
+        times = [0, *(change.at + change.over / 2 for change in self._habits.change)]
+        return list(zip(times, np.diff(levels, axis=0, prepend=0), strict=True))
+
     def __call__(self, user: User) -> Process:
         if not self.total_rate:
             return

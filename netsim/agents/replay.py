@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from netsim.base.ordering import groups
 from netsim.base.settings import seconds
 from netsim.base.wording import duration
 from netsim.errors import InputError
+from netsim.trace.outlook import Timetable
 from netsim.trace.tables.logs import read_log
 
 
@@ -77,6 +79,16 @@ class _ReplayedSends(Behaviour):
 
     def __post_init__(self) -> None:
         self.starts, self.ends = 0.0, float(self._times.max(initial=0))
+
+    def timetable_left(self, name: str, now: float) -> Timetable | None:
+        # A log's later senders are left out: waiting for them would make the rest look safe.
+        if not 0 < (sent := int(self._times.searchsorted(now))) < len(self._times):
+            return None
+        return Timetable(name, self._receivers[sent:], self._times[sent:], sent)
+
+    @cached_property
+    def _receivers(self) -> np.ndarray:
+        return np.array(self.contacts, object)[self._choices]
 
     def __call__(self, user: User) -> Process:
         addresses = user.addresses(self.contacts).take(self._choices)

@@ -33,7 +33,7 @@ from netsim.engine.scheduler import Scheduler
 from netsim.errors import InputError, NetsimError, SimulationError
 from netsim.mixes.rules import ProcessMix
 from netsim.network.topology import Layout
-from netsim.trace.outlook import MOST_DUE, Outlook, Profile, Timetable
+from netsim.trace.outlook import Outlook, Profile, Timetable
 from netsim.trace.record import Record
 from netsim.trace.store import Store
 from netsim.trace.viewpoint import Observer
@@ -213,33 +213,40 @@ class Engine:
 
     def _configured(self) -> tuple[list[Profile], Outlook]:
         """Give the profiles that are all of their senders' traffic, and what else is foreseen."""
-        profiles, others, total = [], set(), 0.0
+        steady, changing, others, total = list[Profile](), list[Profile](), set(), 0.0
         waves: defaultdict[tuple[float, float], float] = defaultdict(float)
+        due, cuts = self._posted(), set[float]()
         for user, script in self.behaviours[: self._started]:
             behaviour = declared(script)
-            if behaviour.rates is not None and not user.since:
-                profiles.append(Profile(user.name, behaviour.contacts, behaviour.rates))
+            is_steady = behaviour.rates is not None and not user.since
+            for start, rates in (steps := behaviour.rate_steps()):
+                profile = Profile(user.name, behaviour.contacts, rates, max(start, user.since))
+                (steady if is_steady else changing).append(profile)
+            if steps:
                 total += behaviour.total_rate
                 if rhythm := behaviour.rhythm:
                     waves[rhythm.peak, rhythm.period] += behaviour.total_rate * rhythm.shared_depth
-            elif user.has_sent_real:
+            if user.has_sent_real and not is_steady:
                 others.add(user.name)
-        return [profile for profile in profiles if profile.sender not in others], Outlook(
-            [profile for profile in profiles if profile.sender in others],
-            self._due(),
+            if timetable := behaviour.timetable_left(user.name, self.env.now):
+                due.append(timetable)
+            cuts.update(behaviour.cover_cuts)
+        return [profile for profile in steady if profile.sender not in others], Outlook(
+            [profile for profile in steady if profile.sender in others] + changing,
+            due,
             [(swing / total, *timing) for timing, swing in waves.items() if swing],
+            cuts=sorted(cuts),
         )
 
-    def _due(self) -> list[Timetable]:
-        """Give the earliest of the messages that scripts have posted for later."""
-        posted, names, now = self.world.timetables, self.names.by_number, self.env.now
+    def _posted(self) -> list[Timetable]:
+        """Give the messages that scripts have posted for later."""
+        posted, now = self.world.timetables, self.env.now
         posted[:] = [each for each in posted if (each[1] >= now).any()]
-        later = np.concatenate([[], *(times[times >= now] for _, times, _ in posted)])
-        last = np.sort(later)[:MOST_DUE].max(initial=0)
+        names = np.array(self.names.by_number if posted else [], object)
         return [
-            Timetable(sender, [names[number] for number in receivers[is_due]], times[is_due])
+            Timetable(sender, names[receivers[is_due]], times[is_due], int((~is_due).sum()))
             for sender, times, receivers in posted
-            if (is_due := (times >= now) & (times <= last)).any()
+            for is_due in [times >= now]
         ]
 
     def _start_processes(self) -> None:

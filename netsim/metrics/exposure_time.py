@@ -22,7 +22,6 @@ from netsim.solvers.score import true_shares
 from netsim.trace.run import Run
 
 _MOST_STEPS = 20
-_RHYTHM_STEPS = 3
 _BISECTIONS_OF_ONE = 4  # which leave a bracket of 7%
 
 
@@ -108,14 +107,17 @@ def time_to_link(
 
     if _level(timeline, is_linked, timeline.span):
         return _of_one(timeline, is_linked)
-    return _extrapolate(timeline, forecast, lambda growth: growth.linking_times(sender, receiver))
+    return _extrapolate(
+        timeline, forecast, lambda growth: growth.linking_times(sender, receiver), sender
+    )
 
 
-def of_share(timeline: Timeline, share: float) -> TimeToExposure:
-    """Find when `share` of the watched senders have their main contact named."""
+def of_share(timeline: Timeline, share: float, among: float = math.inf) -> TimeToExposure:
+    """Find when `share` of the watched senders, or of so many if fewer, are exposed."""
     forecast = Forecast(timeline.run)
     pairs = _pairs(forecast)
     senders = pairs["sender"].nunique()
+    share *= min(among / senders, 1)
     truth = _truth(timeline.run, pairs)
 
     def named(estimate: Estimate) -> float:
@@ -136,7 +138,10 @@ def of_share(timeline: Timeline, share: float) -> TimeToExposure:
 
 
 def _extrapolate(
-    timeline: Timeline, forecast: Forecast, draw: Callable[[Growth], Floats]
+    timeline: Timeline,
+    forecast: Forecast,
+    draw: Callable[[Growth], Floats],
+    sender: str | None = None,
 ) -> TimeToExposure:
     """Foresee a time that lies past the run's end.
 
@@ -146,21 +151,17 @@ def _extrapolate(
     span = timeline.span
 
     def quantiles(growth: Growth) -> list[float]:
-        draws = draw(growth) if growth.slope.error < math.inf else np.zeros(1)
-        return list(map(float, np.quantile(np.maximum(draws, span), [0.025, 0.5, 0.975])))
+        if growth.slope.error == math.inf:
+            return [span] * 3
+        return list(map(float, np.quantile(growth.first_passages(draw), [0.025, 0.5, 0.975])))
 
-    whole, so_far = timeline.after(span), Growth.by_timing(forecast)
-    timing, horizon = so_far, span
-    for step in range(_RHYTHM_STEPS if timeline.run.outlook.waves else 0):
-        # How much users write depends on the time of day, and so on the answer itself.
-        horizon *= (quantiles(timing)[1] / horizon) ** (1 / (step + 1))
-        timing = so_far.within(horizon)
-    untraced = so_far.pairs
+    whole, timing = timeline.after(span), Growth.by_timing(forecast, sender)
+    untraced = timing.pairs
     if whole and forecast.traced:  # one traced message is proof, which is no z-value that grows
         linked = pd.MultiIndex.from_frame(whole.links()[ENDS])
         untraced = untraced[~pd.MultiIndex.from_frame(untraced[ENDS]).isin(linked)]
     by_attack = slopes.of_attack(whole, untraced) if whole else Slope()
-    attack = replace(so_far, slope=by_attack).within(horizon)
+    attack = replace(timing, slope=by_attack)
     found = quantiles(timing), quantiles(attack)
     is_ahead = bool(attack.slope.plus(-2) > max(timing.slope.value, 0))
     low, (_, middle, high) = min(each[0] for each in found), found[is_ahead]
@@ -168,8 +169,12 @@ def _extrapolate(
         # Loops cancel in what a user gets less what they send, where z grows as the time itself.
         # And each hop that is seen from inside narrows the choice further.
         low = math.sqrt(low * span)
-    if (attack if is_ahead else timing).slope.plus(-2) <= 0 or middle == span:
-        return TimeToExposure(low, low, math.inf, "at least")
+    holds = max(forecast.holds, span)
+    # Corrupt mixes that trace no whole route still see through some delay and cover.
+    is_modelled = forecast.traced or not any(mix["corrupt"] for mix in timeline.run.mixes.values())
+    grows = is_ahead or (is_modelled and timing.slope.plus(-2) > 0)
+    if not (grows and span < middle <= holds):
+        return TimeToExposure(min(low, holds), min(low, holds), math.inf, "at least")
     return TimeToExposure(middle, low, high, "extrapolated")
 
 
@@ -197,7 +202,9 @@ def _of_sender(timeline: Timeline, sender: str) -> TimeToExposure:
 
     if _level(timeline, is_named, timeline.span):
         return _of_one(timeline, is_named)
-    return _extrapolate(timeline, forecast, lambda growth: growth.naming_times()[sender].to_numpy())
+    return _extrapolate(
+        timeline, forecast, lambda growth: growth.naming_times()[sender].to_numpy(), sender
+    )
 
 
 def _of_one(timeline: Timeline, is_exposed: Callable[[Estimate], bool]) -> TimeToExposure:

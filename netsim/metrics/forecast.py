@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from netsim.base.arrays import Bools, Floats, Ints
-from netsim.trace.outlook import as_rows, rate_table
+from netsim.errors import InputError
+from netsim.trace.outlook import as_rows
 from netsim.trace.run import Run
 
 ENDS = ["sender", "receiver"]
 _MOST_PACKETS = 1_000_000  # whose statistics leave an error far under that of any extrapolation
 _NOT_FILLING = ["real", "sender-dummy", "mix-dummy"]
 _BEYOND_LUCK = 4  # standard deviations
+_IDLE = 1e-15  # the rate of a pair that writes only at other times, which keeps its place
+_PERIODS = 4  # of a rhythm, after which its mean is within 8% of the long run's
 
 
 class Rates(NamedTuple):
@@ -30,48 +33,93 @@ class Rates(NamedTuple):
 
 
 class Forecast:
-    """Rates come from the configuration where there is one, and else from the run's counts.
+    """Rates come from the configuration and from timetables, and else from the run's counts.
 
     Users are numbered as in `users`. `burst` is the variance of a count of messages over its mean.
-    `doubt` is the relative error of the traffic, from the part of it that was only counted.
+    Mean rates stop changing once the observer has watched for `settles` seconds. The forecast
+    `holds` for so many: until some dummies are cut, or not at all if the counted traffic is rising.
     """
 
     def __init__(self, run: Run) -> None:
-        self.run, self.observed = run, run.observed
-        profiles = pd.concat([run.rates, rate_table(run.outlook.profiles)]).query("rate > 0")
-        due = as_rows(run.outlook.due, "sent")
-        names = [pd.Index(table[end], dtype="str") for table in (profiles, due) for end in ENDS]
+        self.run, self.observed, outlook = run, run.observed, run.outlook
+        start, self._length = self.observed.start, run.until - self.observed.start
+        if self._length <= 0:
+            raise InputError("the observer has not begun to watch; run for longer")
+        timetables = outlook.soonest()
+        starts = [each.start for each in outlook.profiles for _ in each.receivers]
+        steps = as_rows(outlook.profiles, "rate").assign(start=np.array(starts, float))
+        steps = pd.concat([run.rates.assign(start=0.0), steps]).query("rate != 0")
+        due = as_rows(timetables, "sent")
+        names = [pd.Index(table[end], dtype="str") for table in (steps, due) for end in ENDS]
         self.users = run.users.append(names).unique()
         numbers = [*map(self.users.get_indexer, names)]
-        configured = profiles["rate"].set_axis(pd.MultiIndex.from_arrays(numbers[:2], names=ENDS))
-        due = due.assign(**dict(zip(ENDS, numbers[2:], strict=True)))
-        known_until = np.full(len(self.users), run.until)
-        np.maximum.at(known_until, due["sender"], due["sent"])
-        pairs = _counts(run, due, known_until).join(configured, how="outer")
+        keys = [pd.MultiIndex.from_arrays(ends, names=ENDS) for ends in (numbers[:2], numbers[2:])]
+        pairs = _counts(run)
+        index = pairs.index.append(keys).unique()
         if pairs["replies"].any():  # then every message may draw one
-            pairs = pairs.reindex(pairs.index.union(pairs.swaplevel().index.set_names(ENDS)))
-        begins = due.groupby(ENDS)["sent"].min().rename("begins") - self.observed.start
-        self._pairs = pairs = pairs.fillna(0).join(begins).reset_index()
+            index = index.append(
+                pd.MultiIndex.from_frame(index.to_frame()[ENDS[::-1]], names=ENDS)
+            ).unique()
+        self._pairs = pairs = pairs.reindex(index := index.sort_values()).fillna(0).reset_index()
+        self._steps, self._due = (
+            table.assign(pair=index.get_indexer(key))
+            for table, key in zip((steps, due), keys, strict=True)
+        )
         self.packets, self.sampled = _first_packets(run)
         self.watched = self._watched()
 
-        own = pairs["own"] + pairs["due"]
-        self.burst = max(float((pairs["swing"] ** 2).sum() / max(own.sum(), 1)), 1)
-        expected = pairs["rate"] * run.outlook.activity(0, run.until) * run.until
-        is_mixed = ~self.users.isin(run.rates["sender"])[pairs["sender"]]
-        is_counted = (pairs["rate"] == 0) | (is_mixed & (self._surplus(own, expected) > 0))
+        owner = pairs["sender"]
+        pairs["begins"] = self._due.groupby("pair")["sent"].min() - start
+        pairs["ends"] = pairs["sender"].map(due["sent"].groupby(numbers[2]).max() - start)
+        pairs["expected"] = self._configured(start, run.until) * self._length
+        senders = self.users.get_indexer(pd.Index([each.sender for each in timetables]))
+        posted = np.bincount(senders, [each.sent for each in timetables], len(self.users))
+        self._count(posted[owner], ~self.users.isin(run.rates["sender"])[owner])
+
+        swings = pairs["swing"] * (pairs["counted"] > 0)
+        is_rising = -swings.sum() > _BEYOND_LUCK * np.linalg.norm(swings)
+        cut = min((time - start for time in outlook.cuts if time > start), default=math.inf)
+        self.holds = 0.0 if is_rising else cut
+        changes = [*(_PERIODS * period for _, _, period in outlook.waves), pairs["ends"].max()]
+        # A step in the configured rates takes as long to show in their mean.
+        changes += [_PERIODS**2 * (steps["start"].max() - start), self.observed.end - start]
+        self.settles = float(np.nanmax(changes))
+
+    def _count(self, posted: Floats | Ints, is_mixed: Bools) -> None:
+        """Find the `extra` messages that no rate explains, and the rate `counted` from them.
+
+        That leaves out as many as each sender has `posted` in timetables that still run.
+        """
+        pairs, own, expected = self._pairs, self._pairs["own"], self._pairs["expected"]
+        loose = 1 - (posted / self._sum("sender", own)[pairs["sender"]].clip(1)).clip(max=1)
+        pairs["swing"] *= loose
+        self.burst = max(float((pairs["swing"] ** 2).sum() / max((own * loose).sum(), 1)), 1)
+        is_extra = is_mixed & (self._surplus(own, expected) > 0)
+        is_extra |= ~pairs.index.isin(self._steps["pair"])
         # A script may add a little to every configured pair.
-        shared = is_mixed & ~is_counted
-        if (usual := expected[shared].sum()) > 0:
-            pairs.loc[shared, "rate"] *= 1 + max(self._surplus(own[shared].sum(), usual), 0) / usual
-        pairs["rate"] *= ~is_counted
-        counted, swings = own * is_counted, (pairs["swing"] * is_counted) ** 2
-        pairs["counted"] = counted / known_until[pairs["sender"]]
-        self._grain = self.burst * pairs["counted"].sum() / max(counted.sum(), 1)
+        shared = is_mixed & ~is_extra
+        usual = expected[shared].sum()
+        more = max(self._surplus(own[shared].sum(), usual), 0) / (usual or 1)
+        pairs["scale"], pairs["extra"] = 1 + shared * more, (own - expected) * is_extra
+        counted = (pairs["extra"] - own * (1 - loose)).clip(lower=0)
+        pairs["counted"], swings = counted / self._length, (pairs["swing"] * is_extra) ** 2
         # Counts vary by luck as well as by habit, and only the habit will go on.
         squares, luck = (counted**2).sum(), swings.sum() - math.sqrt((swings**2).sum())
-        self._habit = 1 - luck / squares if squares else 1
-        self.doubt = math.sqrt(counted.sum() * self.burst) / max(counted.sum() + expected.sum(), 1)
+        self._habit = max(1 - luck / squares, 0) if squares else 1
+
+    def doubt(self, sender: str | None = None) -> float:
+        """Give the error in the log of a time that comes from counting all traffic, or a sender's.
+
+        Where others' traffic hides a sender's, the time goes with the square of its rate.
+        """
+        pairs, power = self._pairs, 1 if sender is None else 2
+        if sender is not None:
+            pairs = pairs[self.users[pairs["sender"]] == sender]
+        counted = pairs["counted"].sum() * self._length
+        variance = max(counted * self.burst, (pairs["swing"][pairs["counted"] > 0] ** 2).sum())
+        return (
+            power * math.sqrt(variance) / max(float((pairs["extra"] + pairs["expected"]).sum()), 1)
+        )
 
     @cached_property
     def loops(self) -> Floats:
@@ -102,33 +150,34 @@ class Forecast:
         `pairs` has the `sender`, `receiver` and `rate`, and the `count` of messages so far. A pair
         whose messages all follow a timetable `begins` after so many seconds.
         """
-        pairs, until, start = self._pairs, self.run.until, self.observed.start
-        counted = pairs["counted"] * self._habit
-        so_far, to_come = (
-            pairs["rate"] * self.run.outlook.activity(*window)
-            for window in [(0, until), (start, start + seconds)]
+        pairs, length, start = self._pairs, self._length, self.observed.start
+        due = self._due["pair"][self._due["sent"] <= start + seconds]
+        # Past its end, a timetable is taken to go on at its mean rate.
+        planned = (pairs["extra"] + np.bincount(due, minlength=len(pairs))) / pairs["ends"].clip(
+            upper=max(seconds, length)
         )
+        counted = pairs["counted"] * self._habit
+        planned = (planned - counted).clip(lower=0).fillna(0)
+        so_far = (pairs["expected"] * pairs["scale"] + pairs["extra"]) / length
+        so_far += counted - pairs["counted"]
+        to_come = self._configured(start, start + seconds) * pairs["scale"] + planned
         # The replies that were counted correct those expected, as under an exponential prior.
-        luck = (pairs["replies"] + 1) / (self._replies(so_far + counted) * until + 1)
+        luck = (pairs["replies"] + 1) / (self._replies(so_far) * length + 1)
         foreseen = to_come + self._replies(to_come + counted) * luck
         count = pairs["own"] + pairs["replies"]
-        messages = count.sum() * min(self.sampled / (until - start), 1) * (until - start) / until
+        messages = count.sum() * min(self.sampled / length, 1)
         pieces = max(self.packets["real"].sum() / max(messages, 1), 1) if self.run.gateways else 1
 
         def everything(end: str) -> Floats:
             cover = self._cover(self.packets[end][~self.packets["real"] & (self.packets[end] >= 0)])
-            own = _evened(self._sum(end, pairs["counted"]), self._grain)
+            own = _evened(self._sum(end, pairs["counted"]), self.burst / length)
             real = self._sum(end, foreseen) + np.maximum(own, self._sum(end, counted))
-            return pieces * real + cover
+            return (pieces * real + cover).clip(_IDLE)
 
-        table = pairs[ENDS].assign(rate=pieces * (foreseen + counted), count=count)
-        table["begins"] = (
-            pairs["begins"].mask(count > 0, 0).where((pairs["due"] > 0) & (foreseen == 0))
-        )
+        table = pairs[ENDS].assign(rate=(pieces * (foreseen + counted)).clip(_IDLE), count=count)
+        table["begins"] = pairs["begins"].mask(count > 0, 0).where(foreseen + counted == planned)
         entering = table["rate"].sum() + self.packets["fills"].sum() / self.sampled
-        return Rates(
-            table[table["rate"] > 0], everything("sender"), everything("receiver"), entering
-        )
+        return Rates(table, everything("sender"), everything("receiver"), entering)
 
     def stretch(self, entering: float, then: float) -> float:
         """Say how much longer delays get as the packets `entering` a second change to `then`.
@@ -137,6 +186,14 @@ class Forecast:
         """
         waits = any(mix.get("threshold") for mix in self.run.mixes.values())
         return entering / then if waits else 1.0
+
+    def _configured(self, start: float, end: float) -> Floats:
+        """Give each pair's mean rate between two times."""
+        steps = self._steps
+        seconds = self.run.outlook.activity(steps["start"].to_numpy().clip(start), end)
+        messages = np.bincount(steps["pair"], steps["rate"] * seconds, len(self._pairs))
+        rates: Floats = messages.clip(0) / (end - start)
+        return rates
 
     def _cover(self, users: "pd.Series[int]") -> Floats:
         return _evened(np.bincount(users, minlength=len(self.users)), 1) / self.sampled
@@ -170,28 +227,27 @@ class Forecast:
 
 def _evened(counts: Floats | Ints, grain: float) -> Floats:
     """Draw Poisson multiples of a `grain` towards their mean, as far as luck explains the rest."""
+    if not counts.any():
+        return counts.astype(float)
     luck = min(grain * counts.mean() / counts.var(), 1) if counts.var() else 0
     evened: Floats = counts + luck * (counts.mean() - counts)
     return evened
 
 
-def _counts(run: Run, due: pd.DataFrame, known_until: Floats) -> pd.DataFrame:
-    """Count by pair the `replies`, the sender's `own` messages, those `got` and those still `due`.
+def _counts(run: Run) -> pd.DataFrame:
+    """Count by pair the `replies`, the sender's `own` messages and those `got`, once watched.
 
-    `swing` is the messages but for replies in the first half of the time known, less the second's.
+    `swing` is the own messages in the first half of that time, less those in the second.
     """
-
-    def counted(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
-        is_early = rows["sent"] < known_until[rows["sender"]] / 2
-        rows = rows[ENDS].assign(**{"own": 0, "replies": 0, "got": 0, "due": 0} | columns)
-        swing = (rows["own"] + rows["due"]) * np.where(is_early, 1, -1)
-        return rows.assign(swing=swing).groupby(ENDS).sum().astype(float)
-
-    parts = [counted(due, due=1)]
+    parts, start = [], run.observed.start
     for piece in run.truth.messages(False, [*ENDS, "kind", "sent", "delivered", "reply_to"]):
         real = _numbered(piece[piece["kind"] == "real"])
-        own = real["reply_to"].isna()
-        parts.append(counted(real, own=own, replies=~own, got=real["delivered"].notna()))
+        own, halves = real["reply_to"].isna(), np.where(2 * real["sent"] < start + run.until, 1, -1)
+        counts = pd.DataFrame(
+            {"own": own, "replies": ~own, "got": real["delivered"].notna(), "swing": own * halves},
+            dtype=float,
+        ).mul(real["sent"] >= start, axis=0)
+        parts.append(counts.groupby([real[end] for end in ENDS]).sum())
     return pd.concat(parts).groupby(ENDS).sum()
 
 

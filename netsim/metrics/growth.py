@@ -1,7 +1,9 @@
 """When each true pair will be exposed, if its z-value goes on growing as the root of time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -15,7 +17,8 @@ from netsim.metrics.slopes import Slope, of_timing
 from netsim.solvers.exposure import FALSE_LINK_RATE
 
 DRAWS = 400
-_MOST_CELLS = 2_000_000  # draws times pairs
+_STEP, _MOST_STEPS = 1.5, 30  # by which a horizon grows, while rates change
+_MOST_CELLS = 500_000  # draws times pairs
 # The standard deviation of log(measured time / predicted time) that is left on random systems
 # when c is known well. analysis/time_to_exposure.py checks the intervals.
 _MODEL_ERROR = 0.35
@@ -26,7 +29,7 @@ _FORMULA_ERROR = 0.1  # of the c that the clustering gives, on the same systems
 class Growth:
     """The `true_pairs` of a `forecast`, and the constant c of `slopes`.
 
-    An attack chooses among so many `receivers`.
+    An attack chooses among so many `receivers`. `doubt` is the forecast's.
     """
 
     forecast: Forecast
@@ -34,12 +37,12 @@ class Growth:
     pairs: pd.DataFrame
     slope: Slope
     receivers: int
+    doubt: float
 
     @classmethod
-    def by_timing(cls, forecast: Forecast) -> Self:
+    def by_timing(cls, forecast: Forecast, sender: str | None = None) -> Self:
         """Take c from the deliveries and from the clustering, or if they disagree, the former."""
-        clusters, gets = clustering(forecast), forecast.so_far.gets[forecast.watched]
-        receivers = round(gets.sum() ** 2 / (gets**2).sum())  # in effect, as some are likelier
+        clusters = clustering(forecast)
         slope = Slope()
         if not forecast.observed.system.poll:  # or a message may take the place of padding, unseen
             (value, error), slope = clusters.slope, of_timing(forecast.run)
@@ -47,14 +50,34 @@ class Growth:
             if abs(slope.value - value) < 3 * math.hypot(slope.error, formula.error):
                 slope = formula.pooled(slope)
         pairs = true_pairs(forecast, forecast.so_far, clusters.window)
-        return cls(forecast, clusters, pairs, slope, receivers)
+        receivers = _receivers(forecast, forecast.so_far)
+        return cls(forecast, clusters, pairs, slope, receivers, forecast.doubt(sender))
 
     def within(self, seconds: float) -> Self:
         """Change the traffic of the run for that expected in the observer's first `seconds`."""
         forecast, rates = self.forecast, self.forecast.rates(seconds)
         stretch = forecast.stretch(forecast.so_far.entering, rates.entering)
         pairs = true_pairs(forecast, rates, self.clusters.window * stretch)
-        return replace(self, pairs=pairs, slope=self.slope.times(stretch**-0.5))
+        slope = self.slope.times(stretch**-0.5)
+        return replace(self, pairs=pairs, slope=slope, receivers=_receivers(forecast, rates))
+
+    def first_passages(self, draw: Callable[[Self], Floats]) -> Floats:
+        """Draw the first time that is long enough at the mean rates up to that time.
+
+        A mean over any longer would thin out a busy stretch with the quiet that follows it.
+        """
+        observed, settles = self.forecast.observed, self.forecast.settles
+        span = observed.end - observed.start
+        steps = int(np.clip(math.ceil(math.log(settles / span, _STEP)), 1, _MOST_STEPS))
+        found = np.array(np.nan)
+        for before, seconds in pairwise(np.geomspace(span, settles, steps + 1)):
+            times = draw(self.within(seconds))
+            if before > span:  # those that were too long a step ago passed at some time in it
+                times = np.where(times < before, np.geomspace(before, seconds, len(times)), times)
+            found = np.where(np.isnan(found) & (times <= seconds), times, found)
+            if np.isnan(found).mean() < 0.025:  # the rest are past any interval
+                break
+        return np.where(np.isnan(found), times, found).clip(span)
 
     def times_of_share(self, share: float) -> Floats:
         """Draw when that share of the senders have their main contact named."""
@@ -131,8 +154,9 @@ class Growth:
         """
         draws = int(np.clip(_MOST_CELLS // len(pairs), DRAWS // 10, DRAWS))
         value, spread = self.slope
+        normal = ndtri((np.arange(draws) + 0.5) / draws)  # evenly, so that a few draws do
         # A slope under 0 is noise, and must not make the bound any longer.
-        slope = max(value, 0) + spread * ndtri((np.arange(draws) + 0.5) / draws)
+        slope = max(value, 0) + spread * normal
         noise = pairs["noise"].to_numpy() / slope.clip(1e-6 * spread)[:, None]
         (rate, begins), burst = pairs[["rate", "begins"]].to_numpy().T, self.forecast.burst
         # A pair that happens to write more than usual also starts sooner.
@@ -141,8 +165,14 @@ class Growth:
             noise,
             writing * np.sqrt(burst * rate) + timing * noise,
             np.where(np.isnan(begins), -log_ndtr(writing) * burst / rate, begins),
-            rng.lognormal(0, math.hypot(_MODEL_ERROR, self.forecast.doubt), (draws, 1)),
+            np.exp(math.hypot(_MODEL_ERROR, self.doubt) * rng.permutation(normal))[:, None],
         )
+
+
+def _receivers(forecast: Forecast, rates: Rates) -> int:
+    """Give their effective number, as some are likelier than others."""
+    gets = rates.gets[forecast.watched]
+    return round(float(gets.sum() ** 2 / (gets**2).sum()))
 
 
 def true_pairs(forecast: Forecast, rates: Rates, window: float = math.inf) -> pd.DataFrame:
@@ -159,14 +189,12 @@ def true_pairs(forecast: Forecast, rates: Rates, window: float = math.inf) -> pd
         sends, gets = (_despite_loops(each, forecast.loops, window) for each in rates[1:3])
         return np.sqrt(sends[sender] * gets[receiver])
 
+    seen = math.sqrt(observed.end - observed.start) / (run.until - observed.start)
     pairs = pairs.assign(
         sender=forecast.users[sender],
         receiver=forecast.users[receiver],
         noise=noise(rates),
-        strength=np.sqrt(observed.end - observed.start)
-        * pairs["count"]
-        / run.until
-        / noise(forecast.so_far),
+        strength=seen * pairs["count"] / noise(forecast.so_far),
         is_obvious=rates.gets[receiver] > rates.gets[watched].sum() / 2,
     )
     return pairs.sort_values(["sender", "rate"], ascending=[True, False], ignore_index=True)

@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -125,3 +128,112 @@ def test_loops_that_an_attack_can_place_hide_less():
     # A shot noise with one pulse to a window is exponential, so the mean has a closed form.
     [found] = _despite_loops(np.array([3.0]), np.array([2.0]), 0.5)
     assert 1 / found == pytest.approx(np.exp(0.5) * exp1(0.5) / 2)
+
+
+def neighbour(user):
+    return f"user{int(user.name.removeprefix('user')) % 30 + 1:02}"
+
+
+def writer(user, sleep=0):
+    yield user.env.timeout(sleep)
+    while True:
+        yield user.env.timeout(user.rng.exponential(200))
+        user.send(neighbour(user))
+
+
+def next_year(user):
+    yield user.send_many([365 * DAY], neighbour(user))
+
+
+def busy_at_first(user):
+    yield user.send_many([*user.rng.uniform(0, DAY, 432), 365 * DAY], neighbour(user))
+
+
+def scripted(*scripts, **options):
+    sim = netsim.Simulation(netsim.TimedMix(period=60), seed=1, **options)
+    for number in range(1, 31):
+        sim.add_user(f"user{number:02}", *scripts)
+    return sim
+
+
+def joining():
+    sim = scripted()
+    sim.run(2500)
+    sim.add_traffic(netsim.Population(users=30, rate=0.005, contacts=1))
+    return sim
+
+
+def changing():
+    sim = scripted()
+    sim.add_traffic(netsim.Population(users=30, rate=0.005, contacts=1, change={"at": 5000}))
+    return sim
+
+
+def growing_log():
+    rng, sim = np.random.default_rng(1), scripted()
+    times = np.append(rng.uniform(0, 3000, 100), rng.uniform(3000, DAY, 12_000))
+    senders = rng.integers(30, size=len(times))
+    log = pd.DataFrame({"sender": senders, "receiver": (senders + 1) % 30, "time": times})
+    sim.add_traffic(netsim.Replay(log))
+    return sim
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: scripted(writer, next_year),
+        lambda: scripted(busy_at_first),
+        lambda: scripted(partial(writer, sleep=1500), observer=netsim.Observer(start=1500)),
+        joining,
+        changing,
+        growing_log,
+    ],
+)
+def test_traffic_that_changes_is_forecast_for_the_time_asked(make, tmp_path):
+    sim = make()
+    sim.run(3000).save(tmp_path / "run")
+    forecast = Forecast(netsim.load_run(tmp_path / "run"))
+    pairs = true_pairs(forecast, forecast.rates(20_000))
+    later = sim.run(20_000 + forecast.observed.start)
+    both = pairs.drop(columns="count").merge(later.pair_counts, "outer").fillna(0)
+    assert abs(both["rate"] * 20_000 - both["count"]).sum() < 0.35 * both["count"].sum()
+
+
+def test_a_quiet_year_does_not_thin_out_a_busy_day():
+    sim = scripted(busy_at_first, dummies=netsim.Dummies(senders=0.03, receivers=0.03))
+    found, measured = (
+        metrics.time_to_exposure(sim.run(until), method="least-squares") for until in (900, DAY / 2)
+    )
+    assert (found.basis, measured.basis) == ("extrapolated", "measured")
+    assert found.low < measured.seconds < found.high < DAY
+
+
+@pytest.mark.parametrize(("later", "basis"), [(0.1, "at least"), (0.3, "extrapolated")])
+def test_nothing_is_foretold_past_a_cut_in_the_dummies(later, basis):
+    cover = [
+        netsim.Dummies(senders=0.2, receivers=0.2),
+        netsim.Dummies(senders=later, receivers=0.2, start=2000),
+    ]
+    found = metrics.time_to_exposure(
+        scripted(writer, dummies=cover).run(900), method="least-squares"
+    )
+    assert found.basis == basis
+    assert (found.seconds == 2000) == (basis == "at least")
+
+
+def test_counted_traffic_that_is_rising_foretells_nothing():
+    sim = scripted(partial(writer, sleep=5000), dummies=netsim.Dummies(senders=0.1, receivers=0.1))
+    found = metrics.time_to_exposure(sim.run(6000), method="least-squares")
+    assert (found.basis, found.seconds) == ("at least", 6000)
+
+
+def test_corrupt_mixes_that_trace_no_whole_route_give_a_lower_bound():
+    options = {"network": netsim.Cascade(length=2), "observer": netsim.Observer(corrupt=["mix2"])}
+    sim = scripted(writer, dummies=netsim.Dummies(senders=0.1, receivers=0.1), **options)
+    assert metrics.time_to_exposure(sim.run(900), method="least-squares").basis == "at least"
+
+
+@pytest.mark.parametrize("until", [0, 100])
+def test_a_run_with_no_users_is_refused(until):
+    with pytest.raises(netsim.InputError, match="the observer"):
+        metrics.time_to_exposure(netsim.Simulation(netsim.TimedMix(period=1)).run(until))

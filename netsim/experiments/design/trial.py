@@ -70,7 +70,9 @@ def measure(
         exposure = measure_exposure(timeline.whole, test.run)
         # The requirement allows the share itself, so exposure begins with one sender more.
         senders = max(exposure.senders, 1)
-        time = of_share(timeline, (math.floor(require.exposed * senders + 1e-9) + 0.5) / senders)
+        share = (math.floor(require.exposed * senders + 1e-9) + 0.5) / senders
+        # Senders who have yet to write may not do so within `safe_for`, and must not dilute it.
+        time = of_share(timeline, share, among=senders)
         found.append(
             {
                 "time_to_exposure": min(time.seconds * test.gain, test.limit),
