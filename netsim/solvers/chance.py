@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 from scipy.optimize import isotonic_regression
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
-from netsim.base.arrays import Bools, Floats
+from netsim.base.arrays import Bools, Floats, Ints
 from netsim.solvers.estimate import Estimate, flattened
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
@@ -22,9 +22,12 @@ from netsim.trace.sightings import Sightings
 FALSE_LINK_RATE = 0.05
 # The chance of linking anything in noise. It leaves room for `auto` to ask several methods.
 FALSE_ALARM_RATE = 0.01
+CONTROL_MESSAGES = 30_000  # in the inboxes of a control, where there is a choice
 TAIL = 20  # the surrogate's best scores, from which higher ones are extrapolated
 LEAST_RELATED = 1e-9
 _LEAST_ODDS = special.logit(FALSE_LINK_RATE)  # lower odds say nothing of the tail
+
+Null = tuple[Floats, int]  # the z-values of unrelated pairs, and how many pairs were tried
 
 
 def shifted(
@@ -44,6 +47,15 @@ def offsets(users: int, least: float, most: float, seed: int = 0) -> Floats:
     rng = np.random.default_rng(seed)
     shifts: Floats = rng.uniform(least, most, users) * rng.choice([-1, 1], users)
     return shifts
+
+
+def departed(sent: csr_array, tick: Ints, delay: Floats, rng: np.random.Generator) -> csr_array:
+    """Move each message to a row in which it might leave. `tick` and `delay` are as in `Stays`."""
+    sends = sent.tocoo()
+    row, sender = (each.repeat(sends.data.astype(int)) for each in sends.coords)
+    lag = rng.choice(len(delay), len(row), p=delay / delay.sum())
+    left = tick.searchsorted(tick[row] + lag, "right") - 1
+    return csr_array((np.ones(len(row)), (left, sender)), sent.shape)
 
 
 def judge(
@@ -69,7 +81,10 @@ def judge(
     )
     senders, receivers = len(observed.sent.names), len(observed.delivered.names)
     nulls = [] if null is None else null if isinstance(null, list) else [null]
-    nulls = [np.ravel(each.data if bool(issparse(each)) else each) for each in nulls]
+    nulls = [
+        (np.ravel(each.data if bool(issparse(each)) else each), senders * receivers)
+        for each in nulls
+    ]
     values["z"] = np.nan_to_num(values["z"])
     doubt = doubt_of_z(values["z"], senders * receivers, nulls)
     if backward is not None:
@@ -84,13 +99,17 @@ def judge(
     return Estimate.of_pairs(observed, cells, values, elsewhere=elsewhere, diagnostics=diagnostics)
 
 
-def doubt_of_z(z: Floats, pairs: int, nulls: Sequence[Floats] = ()) -> Floats:
+def doubt_of_z(z: Floats, pairs: int, nulls: Sequence[Null] = ()) -> Floats:
     """Give each z-value's chance of coming from an unrelated pair, among that many `pairs`."""
     doubt, telling = np.ones(len(z)), np.flatnonzero(z > 1)
     order = telling[np.argsort(-z[telling])]
     expected = pairs * special.ndtr(-z[order])
-    for null in nulls:
-        expected = np.maximum(expected, _by_chance(z[order] ** 2 / 2, null[null > 1] ** 2 / 2))
+    for null, tried in nulls:
+        # Its tail is only roughly known, so it counts where it clearly differs from theory.
+        usual = min(TAIL / 2, tried / 6)
+        if np.count_nonzero(null > -special.ndtri(usual / tried)) > usual + 2 * math.sqrt(usual):
+            counted = _by_chance(z[order] ** 2 / 2, null[null > 1] ** 2 / 2)
+            expected = np.maximum(expected, counted * pairs / tried)
     doubt[order] = _local_rates(expected)
     return doubt
 

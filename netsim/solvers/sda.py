@@ -3,6 +3,8 @@
 import numpy as np
 
 from netsim.solvers.estimate import Estimate
+from netsim.solvers.least_squares.equations import equations
+from netsim.solvers.least_squares.fit import Fit
 from netsim.solvers.methods import Progress, attack_method, too_many_pairs
 from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
@@ -22,7 +24,8 @@ def sda(observed: Observed, *, progress: Progress) -> Estimate:
 
     u is the sender's real messages per round, b all other deliveries, y one receiver's, and q that
     receiver's share of the deliveries in rounds without the sender. A sender is unsure if either
-    kind of round holds fewer than `FEWEST_MESSAGES` to learn from.
+    kind of round holds fewer than `FEWEST_MESSAGES` to learn from. The paper has no test of a
+    link, so a share that stands out is linked only if least squares links it too.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.ThresholdMix(threshold=5), seed=1)
@@ -46,7 +49,7 @@ def sda(observed: Observed, *, progress: Progress) -> Estimate:
         squares += real.power(2).sum(axis=1)
         looped += model.noticed * real.multiply(counts.loops.T).sum(axis=1)
         received += counts.delivered.sum(axis=0)
-        progress(received.sum() / observed.delivered.count)
+        progress(received.sum() / observed.delivered.count / 2)
 
     home = receivers.get_indexer(senders)
     together[home >= 0, home[home >= 0]] -= looped[home >= 0]
@@ -55,4 +58,8 @@ def sda(observed: Observed, *, progress: Progress) -> Estimate:
     background = without / without.sum(axis=1, keepdims=True).clip(1)
     others = together.sum(axis=1) - squares
     shares = (together - others[:, None] * background) / squares.clip(1e-100)[:, None]
-    return Estimate.of(observed, shares, unsure=unsure)
+    estimate = Estimate.of(observed, shares, unsure=unsure)
+    confirmed = Fit.of(
+        equations(observed, lambda done: progress((1 + done) / 2), controlled=True)
+    ).linked()
+    return estimate.with_values(linked=estimate.values["linked"] & confirmed.ravel())

@@ -134,3 +134,25 @@ def test_systems_that_hold_add_or_lose_whole_bursts_are_not_taken_for_unrelated_
     usual = {"seed": 4, "duration": 20_000, "traffic": [traffic], "mix": mix}
     model = model_of(netsim.Scenario(usual | system).run().observed)
     assert not breaks_conservation(model, model.counts())
+
+
+@pytest.fixture(scope="module")
+def bursty():
+    traffic = {"kind": "poisson", "users": 80, "rate": 0.002, "bursts": {"size": 6, "gap": 40}}
+    system = {"seed": 2, "duration": DAY, "mix": {"kind": "timed", "period": 60}}
+    return netsim.Scenario(system | {"traffic": [traffic]}).run()
+
+
+@pytest.mark.parametrize("method", ["least-squares", "constrained-least-squares", "sda"])
+def test_least_squares_earns_its_links_on_bursts(bursty, method):
+    found = netsim.measure_exposure(netsim.attack(bursty.observed, method), bursty)
+    assert found.false_links < 0.06 * found.links
+    assert found.links > found.relationships / 4
+
+
+def test_least_squares_does_not_link_logs_that_share_only_their_timing():
+    half = netsim.Observer(users=[f"u{number}" for number in range(USERS // 2)])
+    whole = netsim.attack(unrelated(news, MIXES[1]), "least-squares")
+    assert whole.links().empty
+    assert "do not follow the numbers of sends" in str(whole)
+    assert netsim.attack(unrelated(alerts, MIXES[1], observer=half), "least-squares").links().empty

@@ -14,9 +14,8 @@ from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.belief_propagation import SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.sources import Sources, convolved, real_sends, rows_of
-from netsim.solvers.chance import as_good, beats, rescaled
+from netsim.solvers.chance import CONTROL_MESSAGES, as_good, beats, departed, rescaled
 
-CONTROL_MESSAGES = 30_000
 FOLDS = 4  # so that the background of each control is made of most of the senders
 
 
@@ -61,11 +60,8 @@ def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple
     """Yield some senders at a time, with sources in which inbox k gets what sender k sent."""
     rng, senders, real = np.random.default_rng(0), sent.shape[1], real_sends(sources)
     for fold in np.array_split(chosen, min(-(-FOLDS * len(chosen) // senders), len(chosen))):
-        sends = sent[:, fold].tocoo()
-        row, inbox = (each.repeat(sends.data.astype(int)) for each in sends.coords)
-        lag = rng.choice(len(sources.delay), len(row), p=sources.delay / sources.delay.sum())
-        left = sources.tick.searchsorted(sources.tick[row] + lag, "right") - 1
-        inboxes = csr_array((np.ones(len(row)), (fold[inbox], left)), sent.shape[::-1])
+        left = departed(sent[:, fold], sources.tick, sources.delay, rng)
+        inboxes = csr_array(eye_array(senders, format="csc")[:, fold] @ left.T)
         steady, crowd, _ = sources.background
         if crowd.any():  # it must not give away the sends that are left out
             others = np.isin(np.arange(senders), fold, invert=True)
@@ -74,7 +70,7 @@ def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple
         control = sources._replace(
             by_receiver=rows_of(inboxes),
             background=np.array([steady, crowd, inboxes.sum(axis=0)]),
-            deliveries=float(len(row)),
+            deliveries=float(inboxes.sum()),
             as_sender=np.full(senders, -1),
         )
         yield fold, control

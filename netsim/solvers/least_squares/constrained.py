@@ -11,7 +11,6 @@ from netsim.solvers.least_squares.fit import (
     Fit,
     MaxError,
     scale_is_unknown,
-    significant,
 )
 from netsim.solvers.methods import Progress, attack_method, too_many_pairs
 from netsim.trace.observed import Observed
@@ -37,10 +36,10 @@ def constrained_least_squares(
     >>> bool((profiles >= 0).all(axis=None)), set(profiles.sum(axis=1).round(9))
     (True, {1.0})
     """
-    problem = equations(observed, lambda done: progress(done / 2))
+    problem = equations(observed, lambda done: progress(done / 2), controlled=True)
     fit = Fit.of(problem)
     shares, steps = constrain(problem, fit, observed.system, lambda done: progress(0.5 + done / 2))
-    linked = significant(fit.evidence) & (shares > 0)
+    linked = fit.linked() & (shares > 0)
     if scale_is_unknown(observed.system):
         total = shares.sum(axis=1, keepdims=True)
         shares = np.divide(shares, total, out=np.full_like(shares, np.nan), where=total > 0)
@@ -50,7 +49,7 @@ def constrained_least_squares(
         shares,
         evidence=fit.evidence,
         linked=linked,
-        unsure=fit.scaled(observed.system).unsure(max_error, linked),
+        unsure=fit.scaled(observed.system).unsure(max_error),
         diagnostics=fit.diagnostics | {"steps": steps, "converged": steps < MAX_STEPS},
     )
 
@@ -91,7 +90,8 @@ def constrain(
     )
     # Well-known senders must settle to the tolerance; for the rest it is a share of their error.
     allowed = TOLERANCE * (100 * fit.errors.max(axis=1)).clip(1)
-    shares, slopes = np.zeros(fit.shares.shape), np.ascontiguousarray(-problem.cross.T)
+    shares = np.zeros(fit.shares.shape)
+    slopes = np.ascontiguousarray(-problem.cross.T[: shares.shape[1]])
     multiplier, first, rng = common @ fit.shares, None, np.random.default_rng(0)
     for steps in range(1, MAX_STEPS + 1):
         order, offset = rng.permutation(len(gram)), (1 - kept) * multiplier

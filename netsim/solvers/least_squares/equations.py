@@ -7,6 +7,7 @@ from scipy.sparse import csr_array, hstack
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.least_squares.background import ONES, SECONDS, STRETCHES, Background
+from netsim.solvers.least_squares.controls import Controls
 from netsim.solvers.least_squares.departures import RoundBlock, departures
 from netsim.solvers.least_squares.regression import Regression
 from netsim.solvers.least_squares.sums import Sums
@@ -22,7 +23,8 @@ class Equations:
     `squares` is each receiver's sum of squared deliveries after the same corrections. The rest is
     uncorrected: `received` counts each receiver's deliveries, `mass` and `energy` sum each
     sender's expected departures and their squares, and `overlap` and `noise` sum each of those two
-    times the deliveries. `loops` are the pairs of one user, where hidden loops may be among them.
+    times the deliveries. `selves` are the pairs of one user, and `loops` those that may hold
+    hidden loops. The last receivers may be `controls`.
     """
 
     gram: Floats
@@ -37,6 +39,8 @@ class Equations:
     rounds: int
     forgetting: float
     loops: tuple[Ints, Ints]
+    selves: tuple[Ints, Ints]
+    controls: Controls | None
 
 
 def equations(
@@ -44,8 +48,14 @@ def equations(
     progress: Progress,
     forgetting: float = 1.0,
     counts: Counts | None = None,
+    *,
+    controlled: bool = False,
 ) -> Equations:
-    """Read the observation once, in pieces. `counts` replaces the observation's own."""
+    """Read the observation once, in pieces. `counts` replaces the observation's own.
+
+    Only equations that are `controlled` can decide links.
+    """
+    controls = Controls(observed) if controlled else None
     model, background = model_of(observed), Background(observed)
     clock, cover, noticed = model.clock, model.cover, model.noticed
     senders, receivers = len(observed.sent.names), len(observed.delivered.names)
@@ -61,13 +71,15 @@ def equations(
             parts = [entered, piece.loops[:, loopers], csr_array(seconds[:, None])]
             entered = csr_array(hstack(parts[: 2 + background.enters], format="csr"))
         entered = entered * noticed if noticed < 1 else entered
-        return RoundBlock(piece.rounds, entered, piece.delivered, piece.leave)
+        delivered = controls.beside(piece) if controls and len(piece.rounds) else piece.delivered
+        return RoundBlock(piece.rounds, entered, delivered, piece.leave)
 
-    sums, read = Sums(width, STRETCHES + len(background.dummies), receivers, forgetting), 0.0
+    extra, read = STRETCHES + len(background.dummies), 0.0
+    sums = Sums(width, extra, receivers, forgetting, controls.count if controls else 0)
     pieces = map(traffic, [counts] if counts else model.counts_in_pieces())
     for block in departures(pieces, model, background.marks):
         sums.add(block, *background.of(block))
-        read += block.delivered.data.sum()
+        read += block.delivered.data @ (block.delivered.indices < receivers)
         progress(0.9 * read / observed.delivered.count)
 
     gram, cross, squares = _corrected(sums, observed, background, loopers)
@@ -86,6 +98,8 @@ def equations(
         rounds=max(clock.stop - clock.first, 0),
         forgetting=forgetting,
         loops=(hidden, home[hidden]),
+        selves=(np.flatnonzero(home >= 0), home[home >= 0]),
+        controls=controls,
     )
 
 
@@ -104,24 +118,28 @@ def _corrected(sums: Sums, observed: Observed, background: Background, loopers: 
             explained[width + ONES] = -background.batch
         else:
             explained[width + STRETCHES :] = background.dummies.sum(axis=1)
-        regression = regression.with_surplus(explained, None if system.partial else sums.totals)
+        regression = regression.with_surplus(
+            explained, None if system.partial else sums.totals, receivers
+        )
 
     # Loops and the mix's dummies are columns whose coefficients are known.
     if len(known := np.r_[senders:messages, width + STRETCHES : len(sums.gram)]):
         home = observed.delivered.names.get_indexer(observed.sent.names[loopers])
         coefficients = np.vstack([home[:, None] == np.arange(receivers), background.dummies])
-        regression = regression.without(known, coefficients)
+        regression = regression.without(
+            known, np.pad(coefficients, [(0, 0), (0, len(sums.cross) - receivers)])
+        )
     usual = regression.cross[width + ONES] / max(sums.gram[:senders, width + ONES].sum(), 1)
 
     # What no sender explains has profiles of its own, which are fitted and set aside.
     for other in *range(messages, width), width + SECONDS:
         regression = regression.apart_from(other, sums.gram[other, other])
     if model.is_crowded and knows_totals:
-        return regression.apart_from(-1, sums.totals.sum())
+        return regression.apart_from(-1, sums.totals[:receivers].sum())
     if model.crowding:
         # The surplus is out of sight, so take off what each sender adds to it on average.
         weights = np.ones(senders)
         if not system.partial:  # then real shares are hidden, and the fitted profiles show them
-            weights = regression.row_sums(senders).clip(0) / max(1 + model.crowding, 0.1)
+            weights = regression.row_sums(senders, receivers).clip(0) / max(1 + model.crowding, 0.1)
         return regression.without(np.arange(senders), model.crowding * np.outer(weights, usual))
     return regression

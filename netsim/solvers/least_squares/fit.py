@@ -8,7 +8,8 @@ from pydantic import Field
 from scipy import linalg, special
 
 from netsim.base.arrays import Bools, Floats
-from netsim.solvers.chance import discoveries, doubt_of_z
+from netsim.solvers.chance import Null, discoveries, doubt_of_z
+from netsim.solvers.conservation import UNRELATED
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.least_squares.equations import Equations
 from netsim.trace.observed import Observed
@@ -28,7 +29,7 @@ LOOPING = 3  # the z-score from which mail to oneself is taken for hidden loops
 class Fit:
     """The unconstrained solution, its standard errors, and z-scores against a share of zero.
 
-    `precision` is 1 / diag(gram^-1).
+    `precision` is 1 / diag(gram^-1). `nulls` are the z-scores of the controls.
     """
 
     shares: Floats
@@ -36,6 +37,7 @@ class Fit:
     evidence: Floats
     precision: Floats
     diagnostics: dict[str, Any]
+    nulls: list[Null]
 
     @classmethod
     def of(cls, equations: Equations) -> Self:
@@ -51,7 +53,13 @@ class Fit:
         inverse = regular_inverse(equations.gram, energy, RIDGE)
         shares = inverse @ equations.cross
 
+        controls = equations.controls
+        real = slice(shares.shape[1] - (controls.count if controls else 0))
+        if controls:
+            controls.leave_out(shares, inverse)
         residual = (equations.squares - np.einsum("ij,ij->j", shares, equations.cross)).clip(0)
+        # Mail that nobody sent is spread over all senders, which is no evidence against any.
+        shares[:, real.stop :] -= mass @ shares[:, real.stop :] / mass.sum()
         freedom = max(1 - present.sum() / max(equations.busy_rounds, 1), 0)
         dispersion = (residual + 1) / (equations.received * freedom + 1)
         # Weights below 1 make the noise average out faster than their sum suggests.
@@ -59,7 +67,7 @@ class Fit:
         # How far one delivery moves a share, and how many were seen in the sender's rounds.
         step = weighing * inverse.diagonal() * energy / mass
         coincident = equations.overlap.clip(0) / (energy * step)[:, None]
-        popularity = equations.received / max(equations.received.sum(), 1e-100)
+        popularity = equations.received / max(equations.received[real].sum(), 1e-100)
         errors, evidence = np.empty((2, *shares.shape))
         for at in range(0, len(shares), ROWS_AT_ONCE):
             rows = slice(at, at + ROWS_AT_ONCE)
@@ -67,13 +75,24 @@ class Fit:
             one_more = 1 / (unit * mass[rows, None])  # so that zero counts have a variance
             noise = equations.noise[rows] * (mass / energy**2)[rows, None] / unit
             errors[rows] = unit * np.sqrt(noise * dispersion + one_more)
-            others = (counts.sum(axis=1, keepdims=True) - 1 / unit).clip(0)
+            others = (counts[:, real].sum(axis=1, keepdims=True) - 1 / unit).clip(0)
             by_chance = np.maximum(counts - shares[rows].clip(0, 1) / unit, others * popularity)
-            evidence[rows] = _poisson_z(shares[rows] / unit, by_chance * dispersion.clip(1))
+            evidence[rows] = _poisson_z(shares[rows] / unit, by_chance)
+        evidence /= np.sqrt(dispersion.clip(1))
         shares[equations.loops] *= evidence[equations.loops] < LOOPING
-        evidence[equations.loops] = 0
-        diagnostics = {"rounds": equations.rounds, "dispersion": float(np.median(dispersion))}
-        return cls(shares, errors, evidence, 1 / inverse.diagonal(), diagnostics)
+        evidence[equations.selves] = 0  # users also receive when they send by getting answers
+        diagnostics: dict[str, Any] = {"rounds": equations.rounds}
+        diagnostics["dispersion"] = float(np.median(dispersion[real]))
+        if controls and controls.misfit:
+            diagnostics |= {"misfit": True, "caution": UNRELATED}
+        nulls = controls.nulls(evidence) if controls else []
+        tables = shares[:, real], errors[:, real], evidence[:, real]
+        return cls(*tables, 1 / inverse.diagonal(), diagnostics, nulls)
+
+    def linked(self) -> Bools:
+        """Pick the pairs whose evidence chance does not explain."""
+        doubt = doubt_of_z(self.evidence.ravel(), self.evidence.size, self.nulls)
+        return discoveries(doubt).reshape(self.evidence.shape) & ("misfit" not in self.diagnostics)
 
     def scaled(self, system: System) -> Self:
         """Make each profile sum to 1 where the number of real messages behind it is unknown."""
@@ -91,25 +110,26 @@ class Fit:
         variance = self.errors**2 * (1 - 2 * shares * free) + (shares * spread * free) ** 2
         return replace(self, shares=shares, errors=np.sqrt(variance) / total)
 
-    def unsure(self, max_error: float | None, linked: Bools) -> Bools:
+    def unsure(self, max_error: float | None) -> Bools:
         """Mark the senders with a standard error above `max_error`, or by default `MAX_ERROR`.
 
-        The default spares those with a link, since something is known of them after all.
+        The default spares those with a share that stands out, even if the controls deny it a link.
         """
         marked: Bools = self.errors.max(axis=1) > (max_error or MAX_ERROR)
-        marked &= max_error is not None or ~linked.any(axis=1)
+        if max_error is None and marked.any():
+            marked &= ~replace(self, nulls=[], diagnostics={}).linked().any(axis=1)
         return marked
 
     def estimate(self, observed: Observed, max_error: float | None) -> Estimate:
         """Name the results, and mark the senders who are `unsure`."""
-        fit, linked = self.scaled(observed.system), significant(self.evidence)
+        fit = self.scaled(observed.system)
         return Estimate.of(
             observed,
             fit.shares,
             errors=fit.errors,
             evidence=self.evidence,
-            linked=linked,
-            unsure=fit.unsure(max_error, linked),
+            linked=self.linked(),
+            unsure=fit.unsure(max_error),
             diagnostics=self.diagnostics,
         )
 
@@ -136,12 +156,3 @@ def regular_inverse(gram: Floats, diagonal: Floats, weight: float) -> Floats:
     upper = np.triu(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
     inverse: Floats = (upper + np.triu(upper, 1).T) / scale / scale[:, None]
     return inverse
-
-
-def significant(scores: Floats) -> Bools:
-    """Pick the z-scores that chance does not explain.
-
-    >>> significant(np.array([[0.3, 5.0], [-4.0, 1.1]])).tolist()
-    [[False, True], [False, False]]
-    """
-    return discoveries(doubt_of_z(scores.ravel(), scores.size)).reshape(scores.shape)

@@ -16,7 +16,7 @@ def least_squares(
     U holds the real messages of each sender expected to leave in each round, and y_j what j
     received (Oya, Troncoso and Pérez-González, "Do Dummies Pay Off?", 2014, equations 4 and 31).
     The result is unbiased, so shares may fall outside [0, 1]. Senders with a standard error above
-    `max_error` are marked unsure; by default, those above 1/3 who have no link.
+    `max_error` are marked unsure; by default, those above 1/3 with no clear share.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.BinomialPoolMix(period=1, alpha=0.5), seed=1)
@@ -26,4 +26,4 @@ def least_squares(
     >>> estimate.profiles.loc["ann"].round(1).to_dict()
     {'cy': 0.8, 'di': 0.2}
     """
-    return Fit.of(equations(observed, progress)).estimate(observed, max_error)
+    return Fit.of(equations(observed, progress, controlled=True)).estimate(observed, max_error)

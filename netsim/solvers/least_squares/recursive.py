@@ -50,6 +50,6 @@ def recursive_least_squares(
         clock, duration = model_of(observed).clock, observed.end - observed.start
         half_lives = duration / half_life if half_life else HALF_LIVES_BY_DEFAULT
         forgetting = max(0.5 ** (half_lives / max(clock.stop - clock.first, 1)), 1e-300)
-    fit = Fit.of(equations(observed, progress, forgetting))
+    fit = Fit.of(equations(observed, progress, forgetting, controlled=True))
     fit = replace(fit, diagnostics=fit.diagnostics | {"forgetting": forgetting})
     return fit.estimate(observed, max_error)

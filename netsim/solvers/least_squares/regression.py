@@ -14,7 +14,9 @@ class Regression(NamedTuple):
     cross: Floats
     squares: Floats
 
-    def with_surplus(self, explained: Floats, totals: Floats | None) -> "Regression":
+    def with_surplus(
+        self, explained: Floats, totals: Floats | None, receivers: int
+    ) -> "Regression":
         """Add a column: each round's deliveries, if there are `totals`, less D `explained`.
 
         Where messages hold each other up, more from one sender means fewer from the others. The
@@ -23,9 +25,9 @@ class Regression(NamedTuple):
         with_columns, with_receivers = -self.gram @ explained, -explained @ self.cross
         with_itself = 0.0
         if totals is not None:
-            with_columns += self.cross.sum(axis=1)
+            with_columns += self.cross[:, :receivers].sum(axis=1)
             with_receivers += totals
-            with_itself = with_receivers.sum()
+            with_itself = with_receivers[:receivers].sum()
         with_itself -= float(explained @ with_columns)
         gram = np.block([[self.gram, with_columns[:, None]], [with_columns, with_itself]])
         return Regression(gram, np.vstack([self.cross, with_receivers]), self.squares)
@@ -48,8 +50,10 @@ class Regression(NamedTuple):
             squares - cross[column] ** 2 / size,
         )
 
-    def row_sums(self, columns: int) -> Floats:
+    def row_sums(self, columns: int, receivers: int) -> Floats:
         """Fit the first few columns alone, and add up the coefficients of each."""
         gram = self.gram[:columns, :columns]
         ridge = np.diag(1e-6 * gram.diagonal() + 1e-9)
-        return np.linalg.solve(gram + ridge, self.cross[:columns].sum(axis=1)).astype(float)
+        return np.linalg.solve(gram + ridge, self.cross[:columns, :receivers].sum(axis=1)).astype(
+            float
+        )

@@ -1,13 +1,15 @@
 """Least squares for users who answer their mail."""
 
 import numpy as np
+from scipy import special
 
 from netsim.base.settings import PositiveSeconds
+from netsim.solvers.chance import FALSE_LINK_RATE
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.least_squares.constrained import constrain, constrained_least_squares
 from netsim.solvers.least_squares.correspondence import Correspondence, cannot_follow_replies
 from netsim.solvers.least_squares.equations import equations
-from netsim.solvers.least_squares.fit import Fit, MaxError, significant
+from netsim.solvers.least_squares.fit import Fit, MaxError
 from netsim.solvers.methods import Progress, attack_method
 from netsim.trace.observed import Observed
 
@@ -52,23 +54,25 @@ def reply_aware_least_squares(
             break
         progress((done + 1) / (PASSES + 1))
         counts, replies = mail.split(answers, shares)
-        problem = equations(observed, lambda _: None, counts=counts)
+        problem = equations(observed, lambda _: None, counts=counts, controlled=done == PASSES - 1)
         fit = Fit.of(problem)
         messages = constrain(problem, fit, observed.system, lambda _: None)[0]
         messages *= counts.real.sum(axis=0)[:, None] + 1e-9
         messages[:, home[home >= 0]] += replies[:, home >= 0]
         shares = messages / messages.sum(axis=1, keepdims=True).clip(1e-300)
-        # Whoever answers a correspondent is as surely linked to them as they are to the answerer.
+        # Whoever answers a correspondent is as surely linked to them as they are to the answerer,
+        # if the plain fit shows mail going that way too.
         back, to = np.nonzero((replies >= 1) & (home >= 0) & (home >= 0)[:, None])
-        evidence = fit.evidence
+        shows = plain.evidence.to_numpy()[back, home[to]] > special.ndtri(1 - FALSE_LINK_RATE)
+        back, to, evidence = back[shows], to[shows], fit.evidence
         evidence[back, home[to]] = np.maximum(evidence[back, home[to]], evidence[to, home[back]])
-        linked = significant(evidence) & (shares > 0)
+        linked = fit.linked() & (shares > 0)
     return Estimate.of(
         observed,
         shares,
         evidence=evidence,
         linked=linked,
-        unsure=Fit.of(equations(observed, lambda _: None)).unsure(max_error, linked),
+        unsure=Fit.of(equations(observed, lambda _: None)).unsure(max_error),
         diagnostics={
             "think": answers.think if answers else None,
             "reply_share": float(answers.is_answer.mean()) if answers else 0.0,

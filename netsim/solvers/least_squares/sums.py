@@ -21,9 +21,13 @@ class Sums:
     Y holds the deliveries, a row per round. D holds the `width` columns of expected departures,
     then `extra` columns of background. W weighs a round by `forgetting` to the power of its age.
     `totals` are the row sums of Y'WY, and `noise` is Y'W times the squares of the departures.
+    Y may have more columns for `controls`, which count in no total.
     """
 
-    def __init__(self, width: int, extra: int, receivers: int, forgetting: float) -> None:
+    def __init__(
+        self, width: int, extra: int, receivers: int, forgetting: float, controls: int
+    ) -> None:
+        self.receivers, receivers = receivers, receivers + controls
         self.width, self._forgetting = width, forgetting
         self._halves = np.zeros((width + extra, width + extra))
         self.cross = np.zeros((receivers, width + extra))
@@ -65,8 +69,9 @@ class Sums:
         _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
         squares = _scaled(delivered, first).data * delivered.data
         self.squares[receivers] += np.bincount(delivered.indices, squares, len(receivers))
-        self.totals[receivers] += delivered.T @ (first * delivered.sum(axis=1))
-        self.busy_rounds += first[np.diff(delivered.indptr) > 0].sum()
+        seen = delivered @ (receivers < self.receivers)
+        self.totals[receivers] += delivered.T @ (first * seen)
+        self.busy_rounds += first[seen > 0].sum()
 
 
 def _gram(block: Departures, weights: Floats) -> Floats:
