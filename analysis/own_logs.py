@@ -46,8 +46,12 @@ def outcomes(seed: int) -> dict[str, str]:
         except netsim.InputError:
             return "refused"
         words = observed.system.description["delays"]
+        if log is unrelated and len(netsim.attack(observed).links()):
+            return "linked"
+        if observed.system.untested:
+            return "untested"
         if "as stated" in words:
-            return "kept, untested" if "too weak" in words else "kept"
+            return "kept"
         gap = np.abs(model_of(observed).delay.cdf(delays.quantile(LEVELS) + late) - LEVELS).max()
         return "learnt, near" if gap < NEAR else "learnt, far"
 

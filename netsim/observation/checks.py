@@ -8,6 +8,7 @@ from netsim.observation.delay_law import closed_form, phase
 from netsim.observation.dependence import SIGNIFICANT, peaks_of_totals, slope_of_totals
 from netsim.observation.learning import Learnt, learn_delays
 from netsim.observation.monte_carlo import DelaySample, Replica
+from netsim.solvers.conservation import breaks_conservation
 from netsim.solvers.rounds import model_of
 from netsim.solvers.rounds.delays import DelayLaw, quantiles_of
 from netsim.trace.observed import Observed
@@ -190,6 +191,17 @@ def check_predicted(observed: Observed) -> None:
         raise InputError(
             "the deliveries do not follow the sends as they would in this system. Check its "
             "delays, that the logs are of the same system and time, and describe any dummies"
+        )
+
+
+def check_conserved(observed: Observed) -> None:
+    """Refuse logs that rise and fall together, yet differ in their totals as unrelated ones do."""
+    model = model_of(observed)
+    if breaks_conservation(model, model.counts()):
+        raise InputError(
+            "the logs are busy at the same times, but the numbers of deliveries do not follow "
+            "those of sends: their users may only keep the same hours. Check that the logs belong "
+            "together; if they do, describe the mix and any dummies"
         )
 
 

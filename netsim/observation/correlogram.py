@@ -9,6 +9,8 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import toeplitz
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import least_squares, nnls
 from scipy.special import gammainc, gammaincinv
 
@@ -178,6 +180,25 @@ class Lags:
         shares[np.arange(len(weight)), group] = weight / sends.sum(axis=0).clip(1)
         lag = np.subtract.outer(np.arange(BINS), np.arange(BINS)) + BINS - 1
         return _whitened(edges, (deliveries @ shares).T, (sends @ shares).T[:, lag], shares.sum())
+
+
+class Filling(Lags):
+    """Counts rows from the first send into an empty system, whose deliveries rise as the cdf."""
+
+    def __init__(self, sent: Floats, delivered: Floats) -> None:
+        self._sent, self._delivered = sent, delivered
+
+    def between(self, low: float, high: float) -> Correlogram | None:
+        sent, delivered, width = self._sent, self._delivered, (high - low) / BINS
+        bins = min(int((min(sent[-1], delivered[-1] - low) - sent[0]) / width), _GROUPS * BINS)
+        if bins < BINS / 2:
+            return None
+        times = sent[0] + width * np.arange(bins + 1)
+        counts = np.diff(delivered.searchsorted(times + low))
+        design = toeplitz(np.diff(sent.searchsorted(times - width / 2)), np.zeros(BINS))
+        noise = np.sqrt(uniform_filter1d(counts, 5, output=float) + 1)
+        edges = np.linspace(low, high, BINS + 1)
+        return Correlogram(edges, counts / noise, design / noise[:, None], 0 * design)
 
 
 class FittedLaw(NamedTuple):

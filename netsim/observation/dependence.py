@@ -124,24 +124,28 @@ def peak_of_pairs(
     Unlike the totals, pairs show how long a message itself stays, also where it is another that it
     pushes out of a pool. `home` is each sender's place among the receivers; those pairs are passed
     over, for a reply follows its cause closely. What also shows in the `control`, the deliveries
-    `on_other_days`, comes of keeping the same hours, and does not count.
+    `on_other_days`, comes of keeping the same hours, and does not count. Nor does a window in which
+    other senders follow a send half as closely, since shared timing then explains it.
     """
     sends = np.bincount(sent.user)
     busiest = np.argsort(-sends, kind="stable")[:_MOST_SENDERS]
     busiest = busiest[: max(20, np.cumsum(sends[busiest]).searchsorted(_MOST_SENDS))]
     few = np.flatnonzero(np.isin(sent.user, busiest))[: 4 * _MOST_SENDS]
     span = float(np.ptp(sent.time))
-    sent = Log(sent.time[few], sent.user[few])
+    everyone, sent = sent, Log(sent.time[few], sent.user[few])
+    nobody, themselves = Log(sent.time[:0], sent.user[:0]), np.arange(len(home))
     best = None
     for lag, width in _windows(span, len(delivered.time), totals):
-        score, anchors = _cross_validate(sent, delivered, control, home, lag, width)
+        score, effect, anchors = _cross_validate(sent, delivered, control, home, lag, width)
         if score > (best[0].score if best else SIGNIFICANT):
-            best = Peak(score, lag, width), anchors
+            shared, by_timing, _ = _cross_validate(sent, everyone, nobody, themselves, 0, width)
+            if shared < SIGNIFICANT / 2 or effect > 2 * by_timing:
+                best = Peak(score, lag, width), anchors
     if best and stated:
         # Relayed messages show at a longer lag too, so the stated window stands if it is near best.
         low, lag, high = stated.ppf([0.1, 0.5, 0.9])
         width = max(high - low, span * 1e-9)
-        score, anchors = _cross_validate(sent, delivered, control, home, lag, width)
+        score, _, anchors = _cross_validate(sent, delivered, control, home, lag, width)
         if score > max(0.7 * best[0].score, SIGNIFICANT):
             return Peak(score, lag, width), anchors
     return best
@@ -161,8 +165,11 @@ def _windows(span: float, deliveries: int, totals: Sequence[Peak]) -> Iterator[t
 
 def _cross_validate(
     sent: Log, delivered: Log, control: Log, home: Ints, lag: float, width: float
-) -> tuple[float, Anchors]:
-    """Pick each sender's receiver on half of the time, and score the picks on the other half."""
+) -> tuple[float, float, Anchors]:
+    """Pick each sender's receiver on half of the time, and score the picks on the other half.
+
+    Also gives their excess, as a share of all that a picked receiver gets.
+    """
     ticks = (sent.time // width).astype(np.int64)
     bins, row = np.unique(ticks, return_inverse=True)
     receivers = control.user.max(initial=0) + 1
@@ -196,7 +203,7 @@ def _cross_validate(
     kept = picks >= 0
     anchors = Anchors(sent.time[kept], sent.user[kept], picks[kept])
     if not kept.any():
-        return 0.0, anchors
+        return 0.0, 0.0, anchors
     _, cell, together = np.unique(
         (row * len(senders) + sender)[kept], return_inverse=True, return_counts=True
     )
@@ -211,7 +218,11 @@ def _cross_validate(
     if _t_statistic(sums) > SIGNIFICANT and len(control.time):
         habitual = by_group(contrast_of(control)[0])
         sums -= habitual * (_t_statistic(habitual) > 2)  # or it would only add noise
-    return _t_statistic(sums), anchors
+    return (
+        _t_statistic(sums),
+        float(sums.sum() / (popularity[picks].mean() * len(delivered.time))),
+        anchors,
+    )
 
 
 def _t_statistic(sums: Floats) -> float:

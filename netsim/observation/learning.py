@@ -8,7 +8,7 @@ import numpy as np
 
 from netsim.base.arrays import Floats
 from netsim.network.topology import Layout
-from netsim.observation.correlogram import CLEAR, Anchors, FittedLaw, Lags, Log
+from netsim.observation.correlogram import CLEAR, Anchors, Filling, FittedLaw, Lags, Log
 from netsim.observation.delay_law import Transit, by_messages, by_seconds
 from netsim.observation.dependence import (
     SIGNIFICANT,
@@ -25,6 +25,7 @@ _FEWEST_ROWS, _MOST_ROWS = 100, 1_000_000
 _FEW = 0.1
 _DRAWS = 200_000
 _MATERIAL = 0.15  # the largest gap between two cdfs; exponential means 1.5 times apart give this
+_LIKELY = 3.84  # the chi-squared by which a law may fit worse, at 95%
 FILLING = 20  # sends before the first delivery, which show that the system began empty
 
 
@@ -53,6 +54,22 @@ class Learnt:
         law, correlogram = self.fit
         excess = correlogram.misfit(stated) - correlogram.misfit(law)
         return excess > CLEAR and not self.confirms(stated)
+
+    @property
+    def is_rough(self) -> bool:
+        """Say whether the law fits about as well if moved or stretched by enough to matter."""
+        law, correlogram = self.fit
+        chances = np.linspace(0, 1 - _MATERIAL, 50)
+        step = (law.ppf(chances + _MATERIAL) - law.ppf(chances)).min()
+        moved = [law.seconds - step, law.seconds + step]
+        moved += [law.seconds[0] + (law.seconds - law.seconds[0]) * k for k in (1.5, 1 / 1.5)]
+        rivals = [DelayLaw(seconds, law.levels) for seconds in moved]
+        return min(map(correlogram.misfit, rivals)) < correlogram.misfit(law) + _LIKELY
+
+    @property
+    def may_be_shared_timing(self) -> bool:
+        """Say whether keeping the same hours would look alike: in totals, or on both sides of 0."""
+        return self.evidence == "totals" or bool(self.fit.law.cdf(0) > _MATERIAL)
 
     def transit(self, sends: Floats, deliveries: Floats, layout: Layout, tick: float) -> Transit:
         """Tabulate the law. Delays are drawn back from real deliveries, which keep any period."""
@@ -124,6 +141,8 @@ def learn_delays(
     least = -tick if peak.lag >= 0 and not found else -math.inf
     starts_empty &= delivered.time[0] - sent.time[0] < high
     lags = Lags(sent, delivered, anchors, bool(starts_empty))
+    if evidence == "filling":
+        lags = Filling(sent.time, delivered.time)
     fit = lags.fit(max(low, least), high, least, tick, period)
     if fit is None or (evidence != "filling" and not fit.correlogram.supports(fit.law)):
         return None

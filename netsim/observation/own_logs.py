@@ -213,7 +213,10 @@ class _Logs:
         observed = self._observed(
             shift, (max(first + min(least, 0), 0), last + max(least, 0)), transit
         )
-        observed = _updated(observed, **checks.imbalance(observed))
+        observed = _updated(observed, untested=learnt.is_rough, **checks.imbalance(observed))
+        if learnt.may_be_shared_timing:
+            checks.check_conserved(observed)
+        how += ", but only roughly" * learnt.is_rough
         return _described(observed, delays=f"{_in_words(law)}, {how}")
 
     def _observed(

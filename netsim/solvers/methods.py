@@ -19,8 +19,8 @@ _Attack = TypeVar("_Attack", bound=Callable[..., Any])
 
 MAX_SENDERS = 6_000  # for methods that hold tables of senders by senders
 _UNTESTED = (
-    "the logs are too weak to test the stated system, and may not even belong together, so any "
-    "link may be false, and finding none does not show that the system is safe"
+    "the logs are too weak to confirm the system's delays, and may not even belong together, so "
+    "any link may be false, and finding none does not show that the system is safe"
 )
 
 # Each module registers its method when it is first imported.

@@ -101,6 +101,26 @@ def test_users_who_keep_the_same_hours_are_not_taken_for_a_delay():
         netsim.observe(sends, unrelated)
 
 
+@pytest.mark.parametrize(
+    ("period", "cycles", "shape"), [(86_400, 1.6, 30), (25_200, 17, 30), (3600, 12, 1)]
+)
+def test_nor_are_they_in_a_short_log_or_at_another_period(period, cycles, shape):
+    def busy(seed):
+        rng = np.random.default_rng(seed)
+        user, late = rng.integers(30, size=5000), rng.gamma(shape, 0.04 / shape**0.5, 5000)
+        time = period * (rng.integers(-1, cycles + 1, size=5000) + user % 3 / 3 + late)
+        rows = (time, user), (time + rng.exponential(period / 500, 5000), (user + 3) % 30)
+        tables = (pd.DataFrame({"time": t, "user": u.astype(str)}) for t, u in rows)
+        return [table[table["time"].between(0, period * cycles)] for table in tables]
+
+    (sends, deliveries), (_, unrelated) = busy(1), busy(2)
+    assert model_of(netsim.observe(sends, deliveries)).delay.mean == pytest.approx(
+        period / 500, 0.2
+    )
+    with pytest.raises(netsim.InputError, match="belong together"):
+        netsim.observe(sends, unrelated)
+
+
 def test_delays_that_are_too_long_to_learn_still_refute_short_ones():
     rng = np.random.default_rng(0)
     sent = np.r_[rng.uniform(0, 7e5, 2400), rng.integers(194, size=1600) * 3600 + rng.random(1600)]
@@ -139,7 +159,7 @@ def error_on_a_short_capture(seed):
 
 
 def test_a_short_capture_is_neither_rounded_nor_misled_by_acknowledgements():
-    assert np.median([error_on_a_short_capture(seed) for seed in range(7)]) < 0.15
+    assert max(error_on_a_short_capture(seed) for seed in range(4)) < 0.1
 
 
 def test_small_data_packets_are_not_taken_for_acknowledgements():
