@@ -34,20 +34,20 @@ def draw(seed: int, logs: Sequence[Path] = (), most_packets: int = MOST_PACKETS)
     rng = np.random.default_rng([seed, 11])
     if rng.random() < REAL_LOGS and logs:
         traffic = [{"kind": "replay", "log": str(logs[rng.integers(len(logs))])}]
-        mix = _mix(rng, _between(rng, 60, 600), _between(rng, 5, 20))
+        mix = draw_mix(rng, between(rng, 60, 600), between(rng, 5, 20))
         return {"seed": seed, "traffic": traffic, "mix": mix}
     cover = rng.choice(["none", "dummies", "loops", "constant-rate"], p=[0.45, 0.2, 0.2, 0.15])
-    overhead = 0 if cover == "none" else _between(rng, 0.3, 3) * (1 + 2 * (cover[0] == "c"))
+    overhead = 0 if cover == "none" else between(rng, 0.3, 3) * (1 + 2 * (cover[0] == "c"))
     each = most_packets / (1.5 + overhead)
-    users = 2 * round(_between(rng, 25, min(2000, max(each / 40, 26))) / 2 + 0.5)
-    rate = _between(rng, 40, np.clip(each / users, 41, 400)) / DURATION
+    users = 2 * round(between(rng, 25, min(2000, max(each / 40, 26))) / 2 + 0.5)
+    rate = between(rng, 40, np.clip(each / users, 41, 400)) / DURATION
     # The mix is set by its crowd: the packets that enter during one delay.
-    crowd = _between(rng, 3, min(3 * users, 200))
+    crowd = between(rng, 3, min(3 * users, 200))
     delay = crowd / (users * rate * (1 + overhead))
     names, traffic = _traffic(rng, users, rate, seed)
     system = {"seed": seed, "duration": DURATION, "traffic": traffic}
-    network, hops, width = _network(rng, delay)
-    system |= {"network": network, "mix": _mix(rng, delay / hops, crowd / hops / width)}
+    network, hops, width = draw_network(rng, delay)
+    system |= {"network": network, "mix": draw_mix(rng, delay / hops, crowd / hops / width)}
     if cover == "constant-rate":
         traffic.append({"kind": "constant-rate", "rate": rate * (1.5 + overhead)})
     elif cover == "loops":
@@ -86,7 +86,7 @@ def describe(system: dict) -> str:
     return ", ".join(words)
 
 
-def _between(rng: np.random.Generator, low: float, high: float) -> float:
+def between(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
@@ -95,25 +95,25 @@ def _traffic(
 ) -> tuple[list[str], list[dict]]:
     if rng.random() < 0.1:
         names, messages = [f"chat{number}" for number in range(users)], rate * DURATION
-        habit = {"sessions": int(rng.integers(3, 12)), "gap": _between(rng, 10, 60)}
+        habit = {"sessions": int(rng.integers(3, 12)), "gap": between(rng, 10, 60)}
         return names, [{"kind": "chat", "who": names, "messages": messages, "seed": seed, **habit}]
     habits = {
-        "recipients": _between(rng, 1.3, 3),
-        "bursts": {"size": _between(rng, 2, 5), "gap": _between(rng, 10, 300)},
+        "recipients": between(rng, 1.3, 3),
+        "bursts": {"size": between(rng, 2, 5), "gap": between(rng, 10, 300)},
         "rhythm": {"depth": rng.uniform(0.5, 1), "spread": rng.uniform(0, 4 * 3600)},
-        "online": {"on": _between(rng, 900, 7200), "off": _between(rng, 1800, 14_400)},
+        "online": {"on": between(rng, 900, 7200), "off": between(rng, 1800, 14_400)},
     }
     table = {"kind": "poisson", "users": users, "rate": rate}
-    table |= {"contacts": round(_between(rng, 2, 12))}
+    table |= {"contacts": round(between(rng, 2, 12))}
     traffic = [table | {key: habit for key, habit in habits.items() if rng.random() < 0.25}]
     # Replies take an event each to simulate.
     if rng.random() < 0.25 and users * rate * DURATION < 30_000:
-        chance, think = rng.uniform(0.2, 0.5), _between(rng, 30, 1800)
+        chance, think = rng.uniform(0.2, 0.5), between(rng, 30, 1800)
         traffic.append({"kind": "reply", "chance": chance, "think": think})
     return [f"user{number + 1:0{len(str(users))}}" for number in range(users)], traffic
 
 
-def _mix(rng: np.random.Generator, delay: float, crowd: float) -> dict:
+def draw_mix(rng: np.random.Generator, delay: float, crowd: float) -> dict:
     batch, alpha = max(round(crowd), 2), rng.uniform(0.3, 0.8)
     mixes = [
         {"kind": "timed", "period": delay},
@@ -126,7 +126,7 @@ def _mix(rng: np.random.Generator, delay: float, crowd: float) -> dict:
     return mixes[rng.choice(len(mixes), p=[0.2, 0.2, 0.2, 0.24, 0.08, 0.08])]
 
 
-def _network(rng: np.random.Generator, delay: float) -> tuple[dict, int, int]:
+def draw_network(rng: np.random.Generator, delay: float) -> tuple[dict, int, int]:
     """Give a network, the mixes on a route, and the mixes that share each hop's traffic."""
     links = {"latency": {"distribution": "expon", "scale": delay / 50}}
     links |= {"loss": 0.01} if rng.random() < 0.3 else {}
@@ -140,11 +140,11 @@ def _network(rng: np.random.Generator, delay: float) -> tuple[dict, int, int]:
 
 
 def _observer(rng: np.random.Generator, names: list[str], delay: float, cover: bool) -> dict:
-    watched = rng.choice(names, round(_between(rng, 10, len(names) / 2)), replace=False)
+    watched = rng.choice(names, round(between(rng, 10, len(names) / 2)), replace=False)
     flaws = [
         (0.35 * cover, "knows_dummies", False),
         (0.15, "miss", rng.uniform(0.02, 0.2)),
-        (0.15, "jitter", delay * _between(rng, 0.02, 0.3)),
+        (0.15, "jitter", delay * between(rng, 0.02, 0.3)),
         (0.12, "users", watched.tolist()),
     ]
     return {key: value for chance, key, value in flaws if rng.random() < chance}
