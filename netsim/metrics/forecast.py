@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +58,8 @@ class Forecast:
         pairs = _counts(run)
         index = pairs.index.append(keys).unique()
         if pairs["replies"].any():  # then every message may draw one
-            index = index.append(
-                pd.MultiIndex.from_frame(index.to_frame()[ENDS[::-1]], names=ENDS)
-            ).unique()
+            turned = pd.MultiIndex.from_frame(index.to_frame()[ENDS[::-1]], names=ENDS)
+            index = index.append(turned).unique()
         self._pairs = pairs = pairs.reindex(index := index.sort_values()).fillna(0).reset_index()
         self._steps, self._due = (
             table.assign(pair=index.get_indexer(key))
@@ -71,7 +71,9 @@ class Forecast:
         owner = pairs["sender"]
         pairs["begins"] = self._due.groupby("pair")["sent"].min() - start
         pairs["ends"] = pairs["sender"].map(due["sent"].groupby(numbers[2]).max() - start)
-        pairs["expected"] = self._configured(start, run.until) * self._length
+        halves = pairwise(np.linspace(start, run.until, 3))
+        early, late = (self._configured(*half) * self._length / 2 for half in halves)
+        pairs["expected"], pairs["swing"] = early + late, pairs["swing"] - (early - late)
         senders = self.users.get_indexer(pd.Index([each.sender for each in timetables]))
         posted = np.bincount(senders, [each.sent for each in timetables], len(self.users))
         self._count(posted[owner], ~self.users.isin(run.rates["sender"])[owner])
@@ -117,9 +119,8 @@ class Forecast:
             pairs = pairs[self.users[pairs["sender"]] == sender]
         counted = pairs["counted"].sum() * self._length
         variance = max(counted * self.burst, (pairs["swing"][pairs["counted"] > 0] ** 2).sum())
-        return (
-            power * math.sqrt(variance) / max(float((pairs["extra"] + pairs["expected"]).sum()), 1)
-        )
+        messages = float((pairs["extra"] + pairs["expected"]).sum())
+        return power * math.sqrt(variance) / max(messages, 1)
 
     @cached_property
     def loops(self) -> Floats:
@@ -153,9 +154,9 @@ class Forecast:
         pairs, length, start = self._pairs, self._length, self.observed.start
         due = self._due["pair"][self._due["sent"] <= start + seconds]
         # Past its end, a timetable is taken to go on at its mean rate.
-        planned = (pairs["extra"] + np.bincount(due, minlength=len(pairs))) / pairs["ends"].clip(
-            upper=max(seconds, length)
-        )
+        known = pairs["ends"].clip(upper=max(seconds, length))
+        planned = (pairs["extra"] + np.bincount(due, minlength=len(pairs))) / known
+        # A script that posts in blocks is both counted and planned, and must not count twice.
         counted = pairs["counted"] * self._habit
         planned = (planned - counted).clip(lower=0).fillna(0)
         so_far = (pairs["expected"] * pairs["scale"] + pairs["extra"]) / length

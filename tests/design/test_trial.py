@@ -5,6 +5,7 @@ import pytest
 
 import netsim
 from netsim.experiments.design.request import Requirement
+from netsim.experiments.design.result import Design
 from netsim.experiments.design.stretch import busiest_stretches
 from netsim.experiments.design.trial import measure
 
@@ -61,3 +62,29 @@ def test_loops_alone_hide_less_than_folding_would_say():
         for cover in ({"loops": 5}, {"loops": 5, "drops": 5})
     )
     assert 100 < alone < 3000 < mixed / 10
+
+
+def test_senders_who_first_write_after_the_time_asked_do_not_dilute_the_exposed():
+    @netsim.behaviour_kind("next-year")
+    def next_year(user):
+        yield user.send_many([3e7], "user01")
+
+    active = {"kind": "poisson", "users": 10, "rate": 0.002, "contacts": 2}
+    idle = {"kind": "next-year", "new": True, "who": [f"idle{number}" for number in range(30)]}
+    found = tried(traffic=[active, idle], dummies={})
+    assert found["exposed"] > 0.5
+    assert found["time_to_exposure"] < 1e5
+
+
+def test_a_design_says_if_no_setting_was_quick_enough():
+    trials = pd.DataFrame([tried(safe_for=1000) | {"x": 1, "seed": 1, "failure": None}])
+    scenario, trials["confirms"] = {"traffic": []}, True
+    slow, quick = (
+        Design(
+            "", Requirement(safe_for=1e6, latency_p95=most), {"x": 1}, False, trials, scenario, True
+        )
+        for most in (1, 1000)
+    )
+    assert "No setting tried kept to the latency limit" in slow.details
+    assert "latency limit" not in quick.details
+    assert "more real traffic" not in quick.details

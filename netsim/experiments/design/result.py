@@ -120,12 +120,16 @@ class Design:
             delivery = "has not delivered 95% when the run ends"
         if found["loss"] > 0:
             delivery = f"loses {percent(found['loss'])} of messages; of the rest, it {delivery}"
+        is_slow = (self.points["latency_p95"] > (need.latency_p95 or math.inf)).all()
+        if is_slow and not self.is_met:
+            quickest = duration(self.points["latency_p95"].min())
+            delivery += f". No setting tried kept to the latency limit: the best took {quickest}"
         how = f"Each run simulated {duration(found['simulated'])}"
-        if found["watched"] > found["simulated"]:
+        if found["watched"] > found["simulated"] + 1e-6:  # to which it was rounded
             how += f", with more real traffic, to stand for {duration(found['watched'])}"
         if found["watched"] < need.safe_for:
             how += f"; that vouches for no more than {duration(found['time_low'])}"
-            if not self.is_met and found["time_low"] >= found["watched"] / 2:
+            if not (self.is_met or is_slow) and found["time_low"] >= found["watched"] / 2:
                 how += ", so a longer log or more `packets` may change the answer"
         for table in as_tables(self.scenario["traffic"]):
             if skip := table.get("skip"):
