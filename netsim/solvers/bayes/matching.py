@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from netsim.base.arrays import Ints
+from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.draws import Draw, posterior_of, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import Messages
@@ -35,10 +35,7 @@ class Chain:
         self._state = first_state(messages, known, rng)
         self._start = start
         self._lend(1)
-        sender, burst = messages.candidates.sender, messages.candidates.burst
-        self._mates = np.bincount(sender, burst[:, 1] - burst[:, 0] - 1, len(known)) / np.bincount(
-            sender, minlength=len(known)
-        ).clip(1)
+        self._mates = self._count_mates()
         self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 5 + FIELDS), -1, np.int32)
         self._sweeps = 0
         self.network = network_of(messages, self._state)
@@ -52,6 +49,8 @@ class Chain:
         again = sweep(messages.candidates, self._odds, weights, self._state, seed, self._samples)
         shared = self.network.shared if self._sweeps % RECOUNT else None
         self.network = network_of(messages, self._state, shared)
+        if shared is None:
+            self._mates = self._count_mates()
         self._sweeps += 1
         if self._sweeps == FIXED_SWEEPS:
             self._lend(-1)
@@ -59,6 +58,23 @@ class Chain:
             self.strengths = learn(self.strengths, self.network, self._samples)
             self.again = again
         return self.network
+
+    def _count_mates(self) -> Floats:
+        """Give how many other messages go with each of a sender's to a frequent contact.
+
+        Circulars go mostly to rare contacts, so a plain mean would overstate it.
+        """
+        given, source, senders = (
+            self._messages.candidates,
+            self._state.source,
+            len(self._state.sent),
+        )
+        send, receiver = source[source >= 0], given.receiver[source >= 0]
+        sender, mates = given.sender[send], np.diff(given.burst[send]).ravel() - 1
+        count = self._state.cells[sender, receiver, COUNT].clip(0)
+        sums = (np.bincount(sender, each, senders - 1) for each in (count * mates, count))
+        means: Floats = next(sums) / next(sums).clip(1)
+        return means
 
     def _lend(self, sign: int) -> None:
         """Add or take back made-up messages, which draw the first sweeps toward the start."""
