@@ -18,6 +18,7 @@ from netsim.watermark.ring import Plane
 STEP = 4  # pixels between the samples of the seal's band
 BLOCK = 32  # pixels a side: errors further apart are taken as independent
 WIPED = 25  # grey levels from white or black
+AMPLIFIED = 5 / 4  # more than resampling makes of a speck
 IN_STEP = 2 / 3  # seal over fine mark: about 1 or more in a leak, and under 1/2 if lifted
 
 
@@ -31,8 +32,10 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     share, error = shares(overlay, [ink for ink, _ in marks])
     top, gain = share.argmax(), _greatest_gain(overlay)
     specks = _specks(overlay, [ground for _, ground in marks])
-    specks = np.minimum(specks, np.maximum(specks / gain, 1))  # less what sharpening explains
-    is_sealed = (share > ABSENT * error) & (share - error >= IN_STEP * specks)
+    needed = IN_STEP * np.minimum(specks, np.maximum(specks / gain, 1))  # less any sharpening
+    # Specks that are no stronger than a copy's own do not outweigh half of the picture.
+    needed = np.where(specks < AMPLIFIED, needed.clip(max=1 / 2), needed)
+    is_sealed = (share > ABSENT * error) & (share - error >= needed)
     is_in_step = share >= IN_STEP * share[top] * np.minimum(scores / scores[top], 1)
     rest = np.maximum(gain * (1 - share), share.sum() - share)
     is_extra = rest >= np.maximum(1 - gain * share / 2, 1 / 2)
