@@ -32,8 +32,7 @@ class Clustering(NamedTuple):
 
 def clustering(forecast: Forecast) -> Clustering:
     """Measure it, for traffic as dense as was to be expected in the run."""
-    packets, system = forecast.packets, forecast.observed.system
-    noticed = system.seen_sends * system.seen_deliveries * system.arrival
+    packets, noticed = forecast.packets, forecast.noticed
     if not noticed * forecast.observed.sent.count:
         return Clustering()
     window = _window(forecast)
@@ -55,7 +54,7 @@ def clustering(forecast: Forecast) -> Clustering:
 
 
 def _window(forecast: Forecast) -> float:
-    observed, entering = forecast.observed, forecast.so_far.entering
+    observed, entering = forecast.observed.promptly(), forecast.so_far.entering
     model = model_of(observed)
     law = model.as_timed_pool()
     rounds = 1 / float(np.square(shares_of(law)).sum())

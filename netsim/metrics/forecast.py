@@ -123,6 +123,12 @@ class Forecast:
         return power * math.sqrt(variance) / max(messages, 1)
 
     @cached_property
+    def noticed(self) -> float:
+        """The chance that a real packet is seen at both ends, and comes when the law expects it."""
+        system = self.observed.promptly().system
+        return system.seen_sends * system.seen_deliveries * system.arrival
+
+    @cached_property
     def loops(self) -> Floats:
         """Each user's loops a second."""
         return self._cover(self.packets["sender"][self.packets["loop"]])

@@ -189,11 +189,14 @@ def true_pairs(forecast: Forecast, rates: Rates, window: float = math.inf) -> pd
         sends, gets = (_despite_loops(each, forecast.loops, window) for each in rates[1:3])
         return np.sqrt(sends[sender] * gets[receiver])
 
+    # Only messages that show at both ends tell anything. c allows for that, so r / noise stays.
+    shown = forecast.noticed or 1
     seen = math.sqrt(observed.end - observed.start) / (run.until - observed.start)
     pairs = pairs.assign(
         sender=forecast.users[sender],
         receiver=forecast.users[receiver],
-        noise=noise(rates),
+        rate=pairs["rate"] * shown,
+        noise=noise(rates) * shown,
         strength=seen * pairs["count"] / noise(forecast.so_far),
         is_obvious=rates.gets[receiver] > rates.gets[watched].sum() / 2,
     )

@@ -105,7 +105,7 @@ def of_timing(run: Run) -> Slope:
     the sender, less the usual chance. Its signal is that sum over the pair's own messages, and its
     noise the spread of the sum among unrelated pairs. Both show long before any one pair does.
     """
-    observed = _beginning(run.observed.without_acks())
+    observed = _beginning(run.observed.without_acks().promptly())
     if not (observed.sent.count and observed.delivered.count):
         return Slope()
     model = model_of(observed)

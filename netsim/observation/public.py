@@ -14,7 +14,7 @@ from netsim.network.topology import RECEIVERS, Layout, Network
 from netsim.observation.monte_carlo import Replica
 from netsim.trace.codes import DROP, LOOP, MIX_DUMMY, SENDER_DUMMY
 from netsim.trace.sightings import Sightings
-from netsim.trace.system import Cover, System
+from netsim.trace.system import Cover, Prompt, System
 from netsim.trace.viewpoint import Observer
 
 if TYPE_CHECKING:
@@ -93,12 +93,13 @@ def ack_size(clients: Iterable[Clients]) -> float | None:
     return min(sizes - {group.wire_size() for group in groups}, default=None)
 
 
-def mailbox_waits(clients: Sequence[Clients], count: int) -> Floats:
-    """Draw how long packets wait for a poll, and for their receivers to come online."""
+def mailbox_waits(clients: Sequence[Clients], count: int, *, offline: bool = True) -> Floats:
+    """Draw how long packets wait for a poll, and for `offline` receivers to come back."""
     rng = np.random.default_rng(0)
     facts = [(c.poll, c.online_share, c.online.off if c.online else 0.0) for c in clients]
     poll, online, away = np.array(facts)[rng.integers(len(facts), size=count)].T
-    waits: Floats = poll * rng.random(count) + (rng.random(count) > online) * rng.exponential(away)
+    waits: Floats = poll * rng.random(count)
+    waits += offline * (rng.random(count) > online) * rng.exponential(away)
     return waits
 
 
@@ -141,11 +142,14 @@ def public_system(
     from netsim.observation.delay_law import delay_law  # with SciPy, which a run does not need
 
     replica = Replica(layout._replace(pinned=False), observer, sends, in_view, entering, size)
+    law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=hidden or watched < 1)
+    prompt = None
+    if not transit and any(client.online for client in clients):
+        at_once = law(waits=partial(mailbox_waits, clients, offline=False))
+        share = float(np.mean([client.online_share for client in clients]))
+        prompt = Prompt(share=share, delay=at_once.delay, delay_quantiles=at_once.delay_quantiles)
     waits = partial(mailbox_waits, clients) if any(c.poll or c.online for c in clients) else None
-    is_obscured = hidden or watched < 1
-    transit = transit or delay_law(
-        replica, has_cover=has_dummies, is_obscured=is_obscured, waits=waits
-    )
+    transit = transit or law(waits=waits)
     mixes = sorted({describe(rule) if rule else "unknown" for rule in layout.mixes.values()})
     return System(
         **transit._replace(seen_sends=transit.seen_sends * (1 - observer.miss))._asdict(),
@@ -153,6 +157,7 @@ def public_system(
         hidden_cover=hidden,
         ack_size=ack_size(clients),
         poll=max((client.poll for client in clients), default=0.0),
+        prompt=prompt,
         seen_deliveries=1 - observer.miss,
         partial=watched < 1,
         description={

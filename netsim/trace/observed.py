@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netsim.base.arrays import Floats
+from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.files import PathLike
 from netsim.base.settings import seconds
 from netsim.errors import InputError
@@ -85,6 +85,28 @@ class Observed:
         system = self.system.model_copy(update={"ack_size": None})
         inside = self.inside and self.inside.where(lambda trails: trails["size"] != ack_size)
         return Observed(self.sent, delivered, system, self.start, self.end, inside)
+
+    def promptly(self) -> "Observed":
+        """Take mail that waited for offline clients for background, if that sharpens the law.
+
+        The evidence goes with the share of packets that a law covers, over the law's width.
+
+        :meta private:
+        """
+        prompt, whole = self.system.prompt, self.system.delay_quantiles
+        if not prompt or np.std(prompt.delay_quantiles) >= prompt.share * np.std(whole or [0]):
+            return self
+        law = dict(prompt) | {"arrival": self.system.arrival * prompt.share, "partial": True}
+        del law["share"]
+        system = self.system.model_copy(update=law | {"prompt": None})
+
+        def is_no_backlog(time: Floats, user: Ints, size: Floats) -> Bools:
+            # All that waited comes at once, and must not count as so many coincidences.
+            gaps = pd.Series(time).groupby(user).diff()
+            silence = gaps.mask(gaps == 0).groupby(user).ffill()
+            return np.asarray((gaps != 0) | (silence <= np.ptp(prompt.delay_quantiles)))
+
+        return replace(self, delivered=self.delivered.where(is_no_backlog), system=system)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `load_observed` opens. It appears whole, or not at all."""

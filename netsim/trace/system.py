@@ -117,6 +117,14 @@ class Cover(Settings):
     slot_share: dict[str, Probability] = Field(default_factory=dict)
 
 
+class Prompt(Settings):
+    """The `share` of packets that find their receiver online, and their law as in `System`."""
+
+    share: Probability
+    delay: Rounds
+    delay_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
+
+
 class System(Settings):
     """The public parameters that come with an observation.
 
@@ -128,8 +136,9 @@ class System(Settings):
     notices one. `partial` says that some users are not watched at all. `strays` is the share of a
     real log's rows that may have no counterpart where the law puts it. Deliveries of `ack_size` are
     acknowledgements, which attacks pass over. Where clients `poll` every so many seconds, their
-    deliveries keep that period whoever writes to them. The law is `untested` if real logs were too
-    weak to confirm it. `description` is for people to read.
+    deliveries keep that period whoever writes to them. Where they go offline, only some
+    packets are `prompt`. The law is `untested` if real logs were too weak to confirm it.
+    `description` is for people to read.
     """
 
     delay: Annotated[Rounds | Flushes, Field(discriminator="law")]
@@ -143,5 +152,6 @@ class System(Settings):
     strays: Probability = 0.0
     ack_size: FiniteFloat | None = None
     poll: Seconds = 0.0
+    prompt: Prompt | None = None
     untested: bool = False
     description: dict[str, Any] = Field(default_factory=dict)

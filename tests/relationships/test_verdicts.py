@@ -116,3 +116,14 @@ def test_the_command_takes_known_pairs_costs_and_direction(cli, tmp_path):
     graph = nx.read_graphml(tmp_path / "graph.graphml")
     assert not graph.is_directed()
     assert sorted(map(sorted, graph.edges)) == [["1", "2"], ["1", "3"], ["1", "4"], ["2", "3"]]
+
+
+def test_mail_that_waits_for_offline_clients_does_not_hide_the_rest(tmp_path):
+    clients = netsim.Clients(online=netsim.Sessions(on="1 h", off="2 h"))
+    sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=30), seed=4, clients=clients)
+    sim.add_traffic(netsim.Population(users=30, rate=0.001, contacts=3))
+    run = sim.run("3 days")
+    run.observed.save(tmp_path / "seen")
+    found = netsim.measure_exposure(netsim.attack(netsim.load_observed(tmp_path / "seen")), run)
+    assert found.links - found.false_links > 80
+    assert found.false_links < 8

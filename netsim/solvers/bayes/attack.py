@@ -75,6 +75,7 @@ def bayes(
     from netsim.solvers.bayes.replies import with_replies
     from netsim.solvers.bayes.sources import sources_of
 
+    observed = observed if solver == "matching" else observed.promptly()
     known, model = known_pairs(observed, related, impossible), model_of(observed)
     insists = solver == "matching" or (solver == "auto" and sweeps is not None)
     obstacle = _cannot_match(observed)
