@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import netsim
+from analysis import shared_timing
 from netsim.solvers.conservation import breaks_conservation
 from netsim.solvers.rounds import model_of
 
@@ -156,3 +157,9 @@ def test_least_squares_does_not_link_logs_that_share_only_their_timing():
     assert whole.links().empty
     assert "do not follow the numbers of sends" in str(whole)
     assert netsim.attack(unrelated(alerts, MIXES[1], observer=half), "least-squares").links().empty
+
+
+def test_least_squares_takes_fewer_rounds_than_senders():
+    observed = netsim.Scenario(shared_timing.draw(1061)).run().observed
+    assert model_of(observed).clock.stop < len(observed.sent.names)
+    assert netsim.attack(observed, "least-squares").links().empty

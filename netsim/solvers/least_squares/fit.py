@@ -152,7 +152,10 @@ def regular_inverse(gram: Floats, diagonal: Floats, weight: float) -> Floats:
     scale = np.sqrt(diagonal)
     balanced = gram / scale / scale[:, None]
     balanced[np.diag_indices_from(balanced)] += weight
-    factor, _ = linalg.cho_factor(balanced.T, overwrite_a=True, check_finite=False)
+    try:
+        factor, _ = linalg.cho_factor(balanced.T, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:  # with fewer rounds than senders, rounding errors may outweigh it
+        return regular_inverse(gram, diagonal, 100 * weight)
     upper = np.triu(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
     inverse: Floats = (upper + np.triu(upper, 1).T) / scale / scale[:, None]
     return inverse
