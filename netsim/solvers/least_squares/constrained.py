@@ -91,7 +91,7 @@ def constrain(
     # Well-known senders must settle to the tolerance; for the rest it is a share of their error.
     allowed = TOLERANCE * (100 * fit.errors.max(axis=1)).clip(1)
     shares = np.zeros(fit.shares.shape)
-    slopes = np.ascontiguousarray(-problem.cross.T[: shares.shape[1]])
+    slopes = np.ascontiguousarray(-problem.cross.T[: fit.shares.shape[1]])
     multiplier, first, rng = common @ fit.shares, None, np.random.default_rng(0)
     for steps in range(1, MAX_STEPS + 1):
         order, offset = rng.permutation(len(gram)), (1 - kept) * multiplier
