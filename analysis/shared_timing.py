@@ -90,7 +90,7 @@ def measure(seed: int, methods: list[str]) -> list[dict]:
 
 
 def main() -> None:
-    parser = arguments(__doc__, first=1000, systems=100)
+    parser = arguments(__doc__, first=2000, systems=100)
     parser.add_argument("--methods", nargs="+", default=METHODS, metavar="NAME")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.systems)

@@ -56,6 +56,8 @@ def blamed_for_timing(
     scale = receivers / len(chosen)
     # An inbox may be more or less bursty than a sender, which the two sets of decoys show.
     odds = rescaled(blamed.odds, by_chance.odds, decoys.odds, scale)
+    if sources.has_background:  # decoys that miss the busy times must not excuse unseen senders
+        odds = np.maximum(odds, blamed.odds)
     return np.maximum(like_decoys, at_stake * scale * as_good(fits.odds, odds))
 
 
