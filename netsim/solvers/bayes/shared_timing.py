@@ -50,13 +50,13 @@ def blamed_for_timing(
     like_decoys = more / fewer * as_good(fits.odds, decoys.odds)
     if not beats(blamed.odds, by_chance.odds):
         return like_decoys
-    # Where every send is in view, a stranger can be blamed only for mail that no link explains.
+    # Where the totals must balance, a stranger is blamed only for mail that no link explains.
     explained = np.exp(links.log_share) @ sources.mass[links.source] / sources.deliveries
-    at_stake = 1 if sources.has_background else max(1 - float(explained), 0)
+    at_stake = max(1 - float(explained), 0) if sources.is_balanced else 1
     scale = receivers / len(chosen)
     # An inbox may be more or less bursty than a sender, which the two sets of decoys show.
     odds = rescaled(blamed.odds, by_chance.odds, decoys.odds, scale)
-    if sources.has_background:  # decoys that miss the busy times must not excuse unseen senders
+    if not sources.is_balanced:  # decoys that miss the busy times must not excuse a stranger
         odds = np.maximum(odds, blamed.odds)
     return np.maximum(like_decoys, at_stake * scale * as_good(fits.odds, odds))
 

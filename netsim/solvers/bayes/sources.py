@@ -51,7 +51,7 @@ class Sources(NamedTuple):
     deliveries: float
     as_sender: Ints
     has_loops: bool
-    has_background: bool
+    is_balanced: bool
     is_partial: bool
 
 
@@ -107,7 +107,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int) -> Sources:
         deliveries=float(delivered.sum()),
         as_sender=observed.sent.names.get_indexer(observed.delivered.names),
         has_loops=bool(counts.loops.nnz or model.has_background),
-        has_background=bool(model.has_background),
+        is_balanced=model.conserves_messages,
         is_partial=observed.system.partial,
     )
 
