@@ -101,8 +101,8 @@ def _confidence(estimate: Estimate, first: Estimate) -> Floats:
     columns = estimate.receivers.get_indexer(pd.Index(estimate.main_contacts()))
     share, is_linked = (estimate.at(name, rows, columns) for name in ("probability", "linked"))
     if estimate is first:
-        # With a link it wins, since only it knows shares. Without, a blind guess is no claim.
-        return np.where(is_linked, 2, (share - first.blind.to_numpy()[columns]).clip(0))
+        # With a link it wins, since only it knows shares.
+        return np.where(is_linked, 2, first.at("related", rows, columns))
     chances = estimate.diagnostics.get("confidence", share * is_linked)
     return np.asarray(chances + 3 * _accounted(estimate))
 

@@ -122,6 +122,8 @@ def test_a_method_that_suspects_every_pair_alike_does_not_name_the_contacts(obse
     )
     others = [each.with_values(z=each.values["evidence"]) for each in (vague, modest)]
     named = _combined([first, *others], np.empty(0, int)).main_contacts()
-    unlinked = ~first.linked.any(axis=1)
-    assert unlinked.sum() > 20
-    assert (named == observed.delivered.names[sharp.argmax(axis=1)])[unlinked].mean() > 0.9
+    follows = named == observed.delivered.names[sharp.argmax(axis=1)]
+    sure = np.array([first.related.loc[pair] for pair in first.main_contacts().items()]) > 0.5
+    assert 3 < sure.sum() < 97
+    assert follows[~sure].all()
+    assert follows[sure].mean() < 0.1
