@@ -36,7 +36,12 @@ def with_replies(
 
     `solve` gives the mixture's posterior for other counts.
     """
-    if cannot_follow_replies(observed) or not len(first.cells):
+    # Slots keep their times whatever mail comes, so they cannot show an answer.
+    if (
+        cannot_follow_replies(observed)
+        or not len(first.cells)
+        or model_of(observed).cover.pace.all()
+    ):
         return first
     mail = Correspondence(observed)
     if not (answers := mail.answers):
