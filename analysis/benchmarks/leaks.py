@@ -69,6 +69,31 @@ def drawing(rng: Rng, *, transparent: bool = False) -> Picture:
     return image if transparent else on_white(image)
 
 
+def small_graphic(rng: Rng) -> Picture:
+    """Draw a logo, a signature, a square code or a few lines of text, on one colour."""
+    size, zoom = rng.integers([180, 140], [440, 340]), int(rng.choice([1, 3]))
+    ground, ink = [("white", "black"), ("#dfe6ee", "navy"), ("#1e1e28", "#eee")][rng.integers(3)]
+    image = Image.new("RGB", tuple((size * zoom).tolist()), ground)
+    pen, (width, height) = ImageDraw.Draw(image), image.size
+    words = ["".join(rng.choice(list("adeiklmnorstu  0123456789"), 28)) for _ in range(9)]
+    match rng.integers(4):
+        case 0:
+            colour = tuple(rng.integers(256, size=3).tolist())
+            pen.regular_polygon((width / 4, height / 2, min(image.size) / 5), 5, 10, colour)
+            pen.text((width / 2, height / 3), words[0][:6].upper(), ink, font_size=height / 6)
+        case 1:
+            along = np.linspace(0.15, 0.85, 400)
+            waves = 0.1 * np.sin(along[:, None] * rng.uniform(10, 80, 4))
+            path = np.column_stack([along + waves[:, 0], 0.5 + waves[:, 1:].sum(axis=1)])
+            pen.line((path * image.size).ravel().tolist(), ink, 2 * zoom)
+        case 2:
+            squares = Image.fromarray(rng.random((25, 25)) > 0.5)
+            pen.bitmap((20, 20), squares.resize((min(image.size) - 40,) * 2), ink)
+        case _:
+            pen.text((width / 20, height / 20), "\n".join(words), ink, font_size=height / 14)
+    return image.reduce(zoom)
+
+
 def on_white(image: Picture) -> Picture:
     """Show a picture as a web page does."""
     white = Image.new("RGBA", image.size, "white")

@@ -3,6 +3,7 @@
 python -m analysis.benchmarks.tracing [--parts PART ...] [--pictures DIR] [--each N] [--seed N]
 
 Each folder in DIR is one more kind of picture, beside the random pages, charts and drawings.
+`--small` takes small flat graphics instead, on which forgeries are hardest to tell.
 """
 
 import io
@@ -32,7 +33,10 @@ DRAWN = {
 
 
 def samples(options: Namespace, rng: Rng, each: int) -> Iterator[tuple[str, Picture]]:
-    """Give `each` pictures of every kind."""
+    """Give `each` pictures of every kind, or only small graphics."""
+    if options.small:
+        yield from (("small graphics", leaks.small_graphic(rng)) for _ in range(6 * each))
+        return
     for folder in sorted(options.pictures.glob("*/")) if options.pictures else ():
         for path in sorted(folder.iterdir())[:each]:
             yield folder.name, Image.open(path)
@@ -57,7 +61,7 @@ def everyday(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
         row = {"kind": kind, "pictures": 1, "size ratio": png_size(copy) / png_size(original)}
         for edit in leaks.EDITS:
             result = ledger.detect(leaks.jpeg(edit(leaks.on_white(copy), rng)), NAMES, quick=True)
-            row[edit.__name__] = result.confirmed and result.found() == NAMES[:1]
+            row[edit.__name__] = result.accused() == NAMES[:1]
             if not row[edit.__name__]:
                 print(f"Missed one of the {kind}, {edit.__name__}: {result.matches[0]}. {result}")
         row["key alone"] = detect(copy, ledger.key, NAMES, quick=True).found() == NAMES[:1]
@@ -91,7 +95,8 @@ def _shared(ledger: Ledger, options: Namespace, rng: Rng) -> list[dict[str, Pict
     """Give small pictures with their copies. Carol also holds a look-alike of every other one."""
     documents = []
     for at, (_, picture) in enumerate(samples(options, rng, 2)):
-        original = ImageOps.contain(leaks.on_white(picture), (600, 600), leaks.LANCZOS)
+        original = leaks.on_white(picture)
+        original.thumbnail((600, 600), leaks.LANCZOS, reducing_gap=None)
         copies = {who: ledger.embed(original, who) for who in ("bob", "carol", "dan")}
         if at % 2:
             copies["look-alike"] = ledger.embed(leaks.look_alike(original, rng), "carol")
@@ -114,6 +119,7 @@ def forgeries(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
         "another picture": lambda _, other: ImageOps.flip(other["original"]),
         "Carol's copy of another document": lambda _, other: other["carol"],
         "Carol's copy of the same document": lambda same, _: same["carol"],
+        "the original": lambda same, _: same["original"],
         "a look-alike": lambda same, _: leaks.look_alike(same["original"], rng),
         "Carol's copy of a look-alike": lambda same, _: same["look-alike"],
     }
@@ -124,7 +130,8 @@ def forgeries(ledger: Ledger, options: Namespace, rng: Rng) -> pd.DataFrame:
         how = rng.uniform(1, 5), str(rng.choice(list(leaks.SMOOTHERS))), 3 ** rng.uniform(-1, 1)
         forged = _passed_on(leaks.transplanted(same["bob"], target(same, other), *how), rng)
         result = ledger.detect(forged, quick=True)
-        row = {f"names {name}": name in result.found() for name in ("bob", "dan", "carol")}
+        row = {f"names {name}": name in result.accused() for name in ("bob", "dan", "carol")}
+        row["a lead to bob"] = "bob" in result.found() and not result.confirmed
         if row["names bob"]:
             print(f"Framed Bob on {onto}, document {first}, with {how}")
         row["called lifted"] = result.transplanted or result.doubled
@@ -180,8 +187,9 @@ PARTS = {part.__name__: part for part in (everyday, speed, forgeries, combined, 
 
 
 def main() -> None:
-    parser = arguments(__doc__, each=2, seed=0, forgeries=200)
+    parser = arguments(__doc__, each=2, seed=0, forgeries=204)
     parser.add_argument("--pictures", type=Path)
+    parser.add_argument("--small", action="store_true")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

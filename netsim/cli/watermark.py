@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -131,7 +132,9 @@ def detect(
         keys = ("is_marked", "confirmed", "transplanted", "doubled", "altered", "document")
         facts = {key: getattr(result, key) for key in keys} | {"verdict": result.verdict(level)}
         matches = [match._asdict() for match in result.matches]
-        return print_json({"matches": matches, "found": found, **facts, "alarms": alarms})
+        named = {"accused": result.accused(level), "leads": [] if result.confirmed else found}
+        recorded = {"alarms": alarms, "untraced": untraced}
+        return print_json({**named, "matches": matches, "found": found, **facts, **recorded})
     word = "found" if result.confirmed else "a lead, unconfirmed"
     rows = [
         (*match, word if match.recipient in found else "")
@@ -145,6 +148,13 @@ def detect(
         print(f"Wrote {history}, with an alarm for {', '.join(alarms) or 'nobody'} from this leak.")
     if untraced:
         print(f"It counts as untraced against the {counted(untraced, 'holder')} of that document.")
+    elif history and result.document and not alarms:
+        print(
+            "Nothing new counts against its holders. If you know that one of them leaked it:\n"
+            f"  netsim watermark history --key-file {quote(str(key_file))} "
+            + f"--ledger {quote(str(ledger))} " * bool(ledger)
+            + f"--untraced {quote(result.document)} --out {quote(str(history))}"
+        )
 
 
 @app.command("history")
@@ -152,7 +162,7 @@ def show_history(
     key_file: KeyFile,
     out: Annotated[Path | None, option("ALARMS.csv", "For `netsim policy --history`.")] = None,
     untraced: Annotated[
-        str | None, option("DOCUMENT", "Record a leak of it that `detect` does not recognise.")
+        str | None, option("DOCUMENT", "Record a leak of it that `detect` does not count.")
     ] = None,
     wait: Wait = "7 days",
     ledger: LedgerFile = None,

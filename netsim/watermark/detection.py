@@ -33,10 +33,10 @@ class Detection:
 
     `is_marked` says that the data clearly carries a mark made with this key, whoever's it is.
     `confirmed` says that the data shows a `document` in a ledger, and was made from the copies of
-    the names found; `altered`, that it differs from that document in places. `transplanted` says
-    that a mark was lifted onto this data, so that every p-value is 1. `doubled` says that a mark
-    was added to the document that it was made for; that name's p-value is 1. A leak that holds
-    several copies has `parts`, a result for each.
+    the names found, who are then `accused`; `altered`, that it differs from that document in
+    places. `transplanted` says that a mark was lifted onto this data, so that every p-value is 1.
+    `doubled` says that a mark was added to the document that it was made for; that name's p-value
+    is 1. A leak that holds several copies has `parts`, a result for each.
     """
 
     matches: tuple[Match, ...]
@@ -47,8 +47,10 @@ class Detection:
     doubled: bool = False
     altered: bool = False
     parts: tuple["Detection", ...] = field(default=(), repr=False)
-    # The document's, unless this is its exact original, which no recipient can have leaked.
+    # The document's, unless this may be the unmarked original, which no recipient had.
     digest: bytes = field(default=b"", repr=False)
+    # Whether it shows some holder's seal, and so is no look-alike, however damaged.
+    sealed: bool = field(default=False, repr=False)
 
     def __str__(self) -> str:
         return self.verdict()
@@ -61,6 +63,12 @@ class Detection:
         whose = " and ".join(map(repr, names))
         if self.transplanted:
             return f"{self._why_transplanted()} It accuses nobody."
+        if names and not self.confirmed and self.digest:
+            return (
+                f"Unconfirmed, so only a lead: this resembles {self.document!r} and has the mark "
+                f"of {whose}, but is too small, flat or worn to show that the mark was not lifted "
+                "from their copy and added. It accuses nobody."
+            )
         if names and not self.confirmed:
             return (
                 f"Unconfirmed, so only a lead: the key finds the mark of {whose}, but no ledger "
@@ -88,7 +96,7 @@ class Detection:
             return (
                 f"The mark looks transplanted or doubled: this resembles {self.document!r}, but as "
                 "if the mark had been lifted from a copy and added to another, or to a look-alike. "
-                "A sharpened page or drawing looks the same."
+                "Copies of a small graphic that were merged or retouched can look the same."
             )
         if self.document:
             return (
@@ -100,11 +108,15 @@ class Detection:
     def found(self, level: float = LEVEL) -> list[str]:
         """Name those with p < `level`, which bounds the chance that any of their marks is absent.
 
-        Unless the result is `confirmed`, they are only leads: a mark may have been lifted.
+        They may be only leads, since a mark can be lifted. Act on `accused`.
         """
         if not 0 < level < 1:
             raise InputError(f"the level must be between 0 and 1, not {level}")
         return [match.recipient for match in self.matches if match.p_value < level]
+
+    def accused(self, level: float = LEVEL) -> list[str]:
+        """Name those `found` whose copies the ledger confirms the data was made from."""
+        return self.found(level) * self.confirmed
 
 
 def detect_blind(
@@ -197,11 +209,15 @@ def sifted(detection: Detection, carried: Callable[[list[str]], Bools]) -> Detec
 
 
 def joined(parts: Sequence[Detection]) -> Detection:
-    """Give one result for the copies in a leak, with each name's best match."""
-    first, *others = parts = sorted(parts, key=lambda part: not part.found())
+    """Give one result for the copies in a leak, with each name's best match.
+
+    Beside a confirmed name, leads stay in their `parts`, so that they do not pass as confirmed.
+    """
+    first, *others = parts = sorted(parts, key=lambda part: (not part.accused(), not part.found()))
     if not others:
         return first
-    every = (match for part in parts for match in part.matches)
+    alike = (part for part in parts if part.confirmed or not first.confirmed)
+    every = (match for part in alike for match in part.matches)
     worst_first = sorted(every, key=lambda match: (-match.p_value, match.score))
     best = {match.recipient: match for match in worst_first}
     flags: dict[str, Any] = {

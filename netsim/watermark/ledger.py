@@ -100,22 +100,29 @@ class Ledger:
         """Record that the copies which `detection` confirms have leaked, and say whose they are.
 
         A copy counts once, however often it is traced. A document that has leaked and names nobody
-        is recorded as untraced, against all who hold it. A lead or a transplant records nothing.
+        is recorded as untraced, once, against all who then hold it. Nothing is recorded for a lead,
+        a transplant, or what may be the unmarked original or a look-alike.
         """
         alarms: dict[str, None] = {}
         for part in detection.parts or [detection]:
-            if not (part.digest and (part.confirmed or (part.doubled and not part.altered))):
-                continue
-            names, tried = part.found(level), spellings(m.recipient for m in part.matches)
-            if names:
+            if names := part.accused(level):
                 self._note("alarm", part.digest, map(ring.checked_name, names))
-            elif tried.keys() >= set(holders := self._holders(part.digest)):
-                self._note("untraced", part.digest, holders)
-            alarms |= dict.fromkeys(names)
+                alarms |= dict.fromkeys(names)
+            elif self._is_untraced(part):
+                self._note("untraced", part.digest, self._holders(part.digest))
         return list(alarms)
 
+    def _is_untraced(self, leak: Detection) -> bool:
+        may_be_another = leak.altered and not leak.sealed
+        if may_be_another or leak.found() or not (leak.confirmed or leak.doubled):
+            return False
+        tried = spellings(match.recipient for match in leak.matches)
+        query = "SELECT recipient, untraced FROM copies WHERE digest = ?"
+        # Traced again, a leak must not count against those who got their copies since.
+        return all(who in tried and not noted for who, noted in self._rows(query, leak.digest))
+
     def add_untraced(self, document: str) -> None:
-        """Record that a document has leaked in a form that `detect` does not recognise."""
+        """Record that a document has leaked in a form that `add_alarms` does not count."""
         digests = dict(self._rows("SELECT name, digest FROM documents"))
         if document not in digests:
             raise InputError(unknown("document", document, digests))

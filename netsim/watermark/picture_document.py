@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -72,9 +71,7 @@ class PictureDocument(Document):
         self, key: Key, names: Sequence[str], entries: Sequence[Entry], *, quick: bool
     ) -> Detection:
         tracer = picture_tracing.PictureTracer(self._appearances[0], key, names)
-        result = tracer.trace(self._image, entries, quick=quick)
-        is_original = not result.is_marked and result.digest and result.digest == self.digest
-        return replace(result, digest=b"") if is_original else result
+        return tracer.trace(self._image, entries, quick=quick)
 
     @cached_property
     def _appearances(self) -> list[ring.Plane]:

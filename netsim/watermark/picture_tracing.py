@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,10 @@ from netsim.watermark import (
     registration,
     ring,
     seal,
+    sharpening,
     texture,
 )
-from netsim.watermark.detection import Detection, as_transplanted, joined, ranked, sifted
+from netsim.watermark.detection import EXAMINED, Detection, as_transplanted, joined, ranked, sifted
 from netsim.watermark.documents import Entry
 from netsim.watermark.keys import Key
 from netsim.watermark.reference import TESTS, Reference
@@ -28,6 +30,7 @@ from netsim.watermark.ring import Plane
 from netsim.watermark.search import DECISIVE, Alignment, Search
 
 MOST_COPIES = 8  # side by side in one leak
+MOST_SEALS = 8  # of the likeliest holders, sought in a leak that names nobody
 TRIES = provenance.ROUTES * TESTS * 2  # for the first original examined
 
 
@@ -50,8 +53,9 @@ class PictureTracer:
     def trace(self, image: Image.Image, entries: Sequence[Entry], *, quick: bool) -> Detection:
         """Find the originals by their features or, failing that, the marks by their pilot."""
         parts = list(self._copies([entry for entry in entries if entry.kind == "picture"]))
-        if any((part.confirmed and part.is_marked) or part.doubled for part in parts):
-            return joined([part for part in parts if part.confirmed or part.doubled])
+        shown = [part for part in parts if part.doubled or not part.transplanted]
+        if any(part.is_marked for part in shown):
+            return joined(shown)
         search = Search(image, self._key, quick=quick)
         blind = provenance.traced(search, self._key, self._names, entries, self._at_pilot)
         if blind.confirmed or blind.doubled or not parts:
@@ -60,8 +64,7 @@ class PictureTracer:
             return parts[0]
         if blind.transplanted or blind.found():
             return blind
-        recognised = joined([part for part in parts if part.confirmed])
-        return replace(recognised, is_marked=blind.is_marked)
+        return replace(joined(shown), is_marked=blind.is_marked)
 
     def _copies(self, entries: Sequence[Entry]) -> Iterator[Detection]:
         """Give a result for each copy in the leak, setting its features aside before the next."""
@@ -77,7 +80,7 @@ class PictureTracer:
                     # The n-th gets 1 / (n (n + 1)) of the level, and those shares sum to 1.
                     tries = TRIES * math.comb(next(ordinals) + 1, 2)
                     fits.append(last := self._examine(entries[at], homography, tries))
-                    if last.result.found() and last.result.confirmed and not last.result.altered:
+                    if last.result.accused() and not last.result.altered:
                         break
                 if any(each.changed < math.inf for each in fits):
                     break
@@ -117,10 +120,7 @@ class PictureTracer:
         residual = filters.unexplained(overlay.leak, overlay.original)
         aligned = reference.aligned(residual, overlay.seen, ring.start(key, entry.digest))
         scores = provenance.tied_scores(key, names, entry, aligned)
-        shown, expected = map(texture.cell_means, (overlay.leak, overlay.original))
-        agrees, changed, explained = agreement.compare(
-            shown, expected, texture.centres(overlay.seen)
-        )
+        agrees, changed, explained = _compared(overlay)
         result = Detection(
             ranked(names, scores, tries),
             is_marked=bool(abs(ring.Pilot(key).scores(aligned[0])[0]) >= DECISIVE),
@@ -130,15 +130,53 @@ class PictureTracer:
             digest=entry.digest,
         )
 
-        def carried(found: list[str]) -> Bools:
-            marks = [reference.mark(key, who, entry.digest) * entry.strengths[who] for who in found]
-            return seal.carried(overlay, marks, scores[[names.index(who) for who in found]])
+        @cache
+        def mark(who: str) -> Plane:
+            return reference.mark(key, who, entry.digest) * entry.strengths[who]
 
         if agrees:
-            result = sifted(result, carried)
+            result = _judged(result, overlay, mark)
+            if result.confirmed and not result.found():
+                held = [m.recipient for m in result.matches if m.recipient in entry.strengths]
+                sealed = seal.is_present(overlay, [*map(mark, held[:MOST_SEALS])])
+                digest = entry.digest if sealed or result.is_marked else b""
+                result = replace(result, sealed=sealed, digest=digest)
         elif result.found() or result.is_marked:
             result = as_transplanted(result)
         return _Fit(result, changed if agrees else math.inf, overlay.homography, explained)
+
+
+def _compared(overlay: registration.Overlay) -> agreement.Comparison:
+    shown, expected = map(texture.cell_means, (overlay.leak, overlay.original))
+    return agreement.compare(shown, expected, texture.centres(overlay.seen))
+
+
+def _judged(
+    result: Detection, overlay: registration.Overlay, mark: Callable[[str], Plane]
+) -> Detection:
+    """Keep the names whose copies carried the picture.
+
+    A lone mark is also tried as sharpened: with a second, that is just what lifting makes. On a
+    flat graphic with too little seal left to tell either way, it is a lead.
+    """
+    scores = {match.recipient: match.score for match in result.matches}
+
+    def carried(found: list[str]) -> Bools:
+        return seal.carried(overlay, [*map(mark, found)], np.array([scores[who] for who in found]))
+
+    plain, present = sifted(result, carried), result.found(EXAMINED)
+    if len(present) != 1 or not result.found():
+        return plain
+    own, result = mark(*present), replace(result, is_marked=True)
+    is_sure = not plain.doubled and (not seal.is_flat(own) or seal.is_clear(overlay, own))
+    sharp = None if is_sure and not result.altered else sharpening.redone(overlay, own)
+    if sharp and result.altered:
+        result = replace(result, altered=_compared(sharp[0]).changed > agreement.NEGLIGIBLE)
+    if is_sure or (sharp and seal.is_whole(*sharp) and seal.is_clear(*sharp)):
+        return result
+    if seal.is_flat(own) and (not plain.doubled or (sharp and not result.altered)):
+        return replace(result, confirmed=False)
+    return as_transplanted(replace(result, doubled=True))
 
 
 def _is_close(fit: _Fit, closest: float) -> bool:

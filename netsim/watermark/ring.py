@@ -83,17 +83,17 @@ class Pilot:
 
     def __init__(self, key: Key) -> None:
         pilot, is_witness, witness = shared(key)
-        self._spectra = fft.rfft(pilot), fft.rfft(witness * is_witness)
+        self._whole = fft.rfft(pilot)  # as release 0.1.0 embedded it
+        self._rest, self._witness = fft.rfft([pilot * (1 - is_witness), witness * is_witness])
 
     def scores(self, folded: Plane, shaded: Plane | None = None) -> Plane:
         """Give the size of the correlation at each start, in standard deviations.
 
-        With the evidence times the shading's signs, `shaded`, the witness counts too.
+        With the evidence times the shading's signs, `shaded`, the witness counts in its places.
         """
-        plain = np.abs(_correlated(folded, self._spectra[0]))
         if shaded is None:
-            return plain
-        return np.asarray((plain + _correlated(shaded, self._spectra[1])) / np.float32(1.25**0.5))
+            return np.abs(_correlated(folded, self._whole))
+        return np.abs(_correlated(folded, self._rest)) + _correlated(shaded, self._witness)
 
 
 def _correlated(folded: Plane, spectrum: NDArray[Any]) -> Plane:

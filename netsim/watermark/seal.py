@@ -1,7 +1,8 @@
 """Telling a picture that came from a copy from one that had the copy's grain added to it.
 
 Grain can be lifted because it lies where the content is quiet. The seal lies where the content is
-loud, so its amplitude says what share of the picture itself came from that copy.
+loud, so its amplitude says what share of the picture itself came from that copy. A flat graphic
+has it only on outlines, from which more can be lifted, so less is allowed for there.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import cv2
 import numpy as np
 
 from netsim.base.arrays import Bools, Floats
+from netsim.watermark.agreement import GROUND
 from netsim.watermark.detection import ABSENT
 from netsim.watermark.pictures import Array
 from netsim.watermark.registration import Overlay
@@ -20,6 +22,10 @@ BLOCK = 32  # pixels a side: errors further apart are taken as independent
 WIPED = 25  # grey levels from white or black
 AMPLIFIED = 5 / 4  # more than resampling makes of a speck
 IN_STEP = 2 / 3  # seal over fine mark: about 1 or more in a leak, and under 1/2 if lifted
+MARGIN = 2  # standard errors by which a forgery must be ruled out
+UNCHANGED = 1.1  # the most gain that resampling and JPEG give to detail
+PRECISE = 0.1  # the greatest error of a flat graphic's seal that tells it from lifted grain
+WHOLE = 7 / 8  # half way from a whole copy to grain lifted three times over, which is 3/4 of a sum
 
 
 def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
@@ -38,7 +44,12 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     is_sealed = (share > ABSENT * error) & (share - error >= needed)
     is_in_step = share >= IN_STEP * share[top] * np.minimum(scores / scores[top], 1)
     rest = np.maximum(gain * (1 - share), share.sum() - share)
-    is_extra = rest >= np.maximum(1 - gain * share / 2, 1 / 2)
+    doubt = MARGIN * np.sqrt(np.maximum(error @ error - error**2, 0))  # in the others' shares
+    is_extra = rest + doubt >= np.maximum(1 - gain * share / 2, 1 / 2)
+    if len(marks) > 1 and is_flat(marks[0]):
+        # Black and white cut a sum of copies down to what looks like a mixture with more contrast.
+        is_sum = gain > UNCHANGED or specks.sum() > 1
+        is_extra |= is_sum & ~_is_whole(share, error)
     kept: Bools = is_sealed & is_in_step & ~is_extra
     # One copy must make up half of the picture. Several could be each other's lifted grain.
     least = IN_STEP if kept.sum() > 1 else 1 / 2
@@ -48,7 +59,34 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     is_grey = abs(overlay.original - 127.5) < 127.5 - WIPED
     parts = [ink * where for where in (is_grey, ~is_grey) for ink, _ in marks]
     share, error = (each[: len(marks)][kept] for each in shares(overlay, parts))
-    return kept & bool(share.sum() - np.linalg.norm(error) > least)
+    return kept & bool(share.sum() - MARGIN * np.linalg.norm(error) > least)
+
+
+def is_flat(mark: Plane) -> bool:
+    """Say whether a mark is a page's, chart's or drawing's, with much of it on blank ground."""
+    return bool(np.mean(mark[0] == 0) > GROUND)
+
+
+def is_clear(overlay: Overlay, mark: Plane) -> bool:
+    """Say whether a lone seal is measured well enough to go by, and keeps up with its specks."""
+    (share,), (error,) = shares(overlay, [mark[0]])
+    specks = _specks(overlay, [mark[1]])[0] / _greatest_gain(overlay)
+    return bool(error < PRECISE * max(share, 1) and share + error >= min(specks, IN_STEP))
+
+
+def is_whole(overlay: Overlay, mark: Plane) -> bool:
+    """Say whether one copy surely makes up all of the picture."""
+    return bool(_is_whole(*shares(overlay, [mark[0]]))[0])
+
+
+def _is_whole(share: Floats, error: Floats) -> Bools:
+    return (share > WHOLE) & (share - MARGIN * error > IN_STEP)
+
+
+def is_present(overlay: Overlay, marks: Sequence[Plane]) -> bool:
+    """Say whether some copy made up most of a picture, though its grain may be gone."""
+    share, error = shares(overlay, [ink for ink, _ in marks])
+    return bool(np.any((share > IN_STEP) & (share > (ABSENT + 1) * error)))
 
 
 def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:

@@ -225,7 +225,7 @@ def _examined(
         confirmed=True,
         document=entry.name,
         altered=any(each.unchanged < length for each in chosen),
-        digest=entry.digest if any(each.weights.any() for each in chosen) else b"",
+        digest=entry.digest if any(each.has_moved for each in chosen) else b"",
     )
     return sifted(result, partial(carried, chosen, key, entry.digest))
 

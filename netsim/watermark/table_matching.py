@@ -30,7 +30,12 @@ class Evidence(NamedTuple):
     values: Floats
     errors: Floats
     weights: Floats
-    unchanged: int  # the leak's rows that are the original's, but for a mark
+    unchanged: int  # the leak's rows that are the original's, but for a mark and rounding
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether it differs from the original by more than a few corrections, or float32."""
+        return bool(np.quantile(abs(self.errors), 0.9) > 0.1)
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Original:
             (np.bincount(back, values[rows[near]]) / counts)[kept],
             (weights / counts / most)[kept],
             (weights[kept] / most).round(6),
-            int(blank + np.count_nonzero(abs(errors) < 1.5 * most)),
+            int(blank + np.count_nonzero(abs(errors) < 1.5 * most + _rounding(leaked, most))),
         )
 
     def alignments(self, leak: Sequence[Cells]) -> Iterator[tuple[bool, list[Evidence]]]:
@@ -141,6 +146,13 @@ class Original:
             {at: cells for at, cells in paired if at < first},
             [(self.hashes[at - first], cells) for at, cells in paired if at >= first],
         )
+
+
+def _rounding(numbers: Floats, most: float) -> float:
+    """Give the most that rounding has moved numbers, if they have lost the digits of a mark."""
+    units = 10.0 ** (np.floor(np.log10(most)) + np.arange(1, 7))
+    ratios = numbers[:1000, None] / units
+    return float(units[(abs(ratios - ratios.round()) < 1e-6).all(axis=0)].max(initial=0) / 2)
 
 
 def _overlap(hashes: Hashes, cells: Cells) -> float:

@@ -133,8 +133,12 @@ def test_a_leak_with_its_mark_removed_counts_against_its_holders_until_it_is_tra
     cli("watermark", "embed", "prices.csv", "out", *key, *both)
     pd.read_csv("out/prices-eve.csv").round(0).to_csv("leak.csv", index=False)
     detect = "watermark", "detect", "leak.csv", *key, *alarms
-    assert "untraced" not in cli(*detect, "--recipient", "ann").out
-    assert "untraced" not in cli("watermark", "detect", "prices.csv", *key, *alarms).out
+    assert cli(*detect, "--recipient", "ann", "--json").json()["untraced"] == 0
+    table.assign(price=(table["price"] * 1.01).round(2)).to_csv("next-year.csv", index=False)
+    table.astype("float32").astype(float).to_csv("resaved.csv", index=False)
+    for never_sent in "resaved.csv", "next-year.csv":
+        out = cli("watermark", "detect", never_sent, *key, *alarms).out
+        assert "Nothing new counts against its holders" in out
     assert "untraced against the 2 holders" in cli(*detect).out
     rates = [
         row["leak_rate"]
@@ -167,4 +171,6 @@ def test_without_its_ledger_a_leak_is_unconfirmed(cli):
     assert all(
         words in out for words in ("Unconfirmed marks", "a lead, unconfirmed", "only a lead")
     )
+    result = cli("watermark", "detect", "out.png", *KEYED, "bob", "--json").json()
+    assert (result["accused"], result["leads"], result["confirmed"]) == ([], ["bob"], False)
     assert not Path("key.ledger").exists()

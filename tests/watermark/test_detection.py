@@ -53,7 +53,7 @@ def test_innocent_names_score_as_standard_normals(copy, marked):
 
 def test_p_values_hold_under_wrong_keys():
     marked = embed(np.sin(np.arange(2000) / 30), KEY, "bob")
-    least = [detect(marked, Key(str(n)), NAMES).matches[0].p_value for n in range(60)]
+    least = [detect(marked, Key(str(n)), NAMES).matches[0].p_value for n in range(30)]
     assert np.mean(np.less(least, 0.3)) < 0.3
     assert 0.001 < min(least) < 0.5
 

@@ -3,13 +3,26 @@ import sqlite3
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from skimage import data
 from watermark_samples import KEY, NAMES, photo, traced
 
 from analysis.benchmarks import leaks
 from netsim import InputError
-from netsim.watermark import Key, Ledger, detect, detect_file, embed, embed_file, psnr, ring, tamper
+from netsim.watermark import (
+    Detection,
+    Key,
+    Ledger,
+    Match,
+    detect,
+    detect_file,
+    detection,
+    embed,
+    embed_file,
+    psnr,
+    ring,
+    tamper,
+)
 
 
 def walk(seed):
@@ -73,9 +86,10 @@ def framed(image, rng):
         ("line art", leaks.stretched),
     ],
 )
-def test_an_everyday_leak_is_confirmed(ledger, bobs, name, edit):
+def test_an_everyday_leak_is_traced(ledger, bobs, name, edit):
     leak = leaks.jpeg(edit(leaks.on_white(bobs[name]), np.random.default_rng(1)))
-    assert verdict(ledger.detect(leak, NAMES, quick=True)) == (["bob"], "confirmed", name)
+    status = "" if name == "line art" else "confirmed"  # ten thin lines give only a lead
+    assert verdict(ledger.detect(leak, NAMES, quick=True)) == (["bob"], status, name)
 
 
 def test_copies_keep_to_42_db_and_to_their_transparency(bobs):
@@ -103,7 +117,7 @@ def test_the_key_alone_still_traces_a_ledgers_copies(bobs, tmp_path):
 def test_copies_marked_by_the_first_release_are_traced_unconfirmed(shared, ledger, bobs, suffix):
     key = Key.load(shared("released/0.1.0/example-phrase.txt"))
     leak, book = shared(f"released/0.1.0/for-bob.{suffix}"), ledger.path.with_name("released")
-    Ledger(key, book).embed(data.camera() if suffix == "png" else walk(0), "bob")
+    Ledger(key, book).embed(photo() if suffix == "png" else walk(0), "bob")
     for path in (None, book):
         assert verdict(detect_file(leak, key, NAMES, ledger=path)) == (["bob"], "", None)
 
@@ -213,7 +227,7 @@ def test_the_key_alone_tells_a_series_mark_on_other_numbers_and_records_no_lead(
     copy = embed(walk(2), KEY, "bob")
     assert detect(walk(3) + copy - walk(2), KEY, NAMES).transplanted
     lead, before = ledger.detect(copy), ledger.history()
-    assert (lead.found(), ledger.add_alarms(lead)) == (["bob"], [])
+    assert (lead.found(), lead.accused(), ledger.add_alarms(lead)) == (["bob"], [], [])
     assert ledger.history().equals(before)
 
 
@@ -246,10 +260,46 @@ def test_colluders_are_all_confirmed(ledger, bobs, carols):
 
 
 def test_an_original_is_recognised_and_accuses_nobody(ledger, bobs):
-    result = ledger.detect(ORIGINALS["photo"], quick=True)
-    assert (result.found(), result.is_marked, result.document) == ([], False, "photo")
-    ledger.add_alarms(result)
+    page = ORIGINALS["page"]
+    for unmarked in leaks.jpeg(page), leaks.look_alike(page, np.random.default_rng(0)):
+        result = ledger.detect(unmarked, quick=True)
+        assert (result.found(), result.is_marked, result.document) == ([], False, "page")
+        ledger.add_alarms(result)
     assert "untraced" not in ledger.history()["outcome"].tolist()
+
+
+def test_a_copy_blurred_past_naming_counts_once_against_those_who_held_it(tmp_path):
+    ledger, original = Ledger(KEY, tmp_path / "ledger"), ORIGINALS["photo"]
+    leak = ledger.embed(original, "eve").filter(ImageFilter.GaussianBlur(4))
+    assert ledger.add_alarms(ledger.detect(leak, quick=True)) == []
+    ledger.embed(original, "ann")
+    ledger.add_alarms(ledger.detect(leak, quick=True))
+    assert ledger.history()["outcome"].tolist() == ["untraced", "pending"]
+
+
+def test_a_sharpened_page_is_confirmed_but_not_its_original_with_lifted_grain(ledger, bobs):
+    result = ledger.detect(bobs["page"].filter(ImageFilter.UnsharpMask(2, 80)), quick=True)
+    assert (result.accused(), result.altered) == (["bob"], False)
+    forged = leaks.transplanted(bobs["page"], ORIGINALS["page"], gain=1.5)
+    assert ledger.detect(forged, quick=True).accused() == []
+
+
+def test_grain_lifted_whole_from_a_small_flat_graphic_accuses_nobody(tmp_path):
+    squares = Image.fromarray(np.random.default_rng(0).random((25, 25)) > 0.5).resize((200, 200))
+    ledger, code = Ledger(KEY, tmp_path / "ledger"), ImageOps.expand(squares, 24, 1).convert("RGB")
+    bob, carol = (ledger.embed(code, who) for who in ("bob", "carol"))
+    doubled = ledger.detect(leaks.transplanted(bob, carol, 6, "median", 1.4), quick=True)
+    assert (doubled.doubled, "bob" in doubled.found()) == (True, False)
+    rebuilt = ledger.detect(leaks.jpeg(leaks.transplanted(bob, code, 6, "median", 1.5)), quick=True)
+    assert (rebuilt.found(), rebuilt.accused(), ledger.add_alarms(rebuilt)) == (["bob"], [], [])
+    assert "only a lead" in str(rebuilt)
+    assert set(ledger.history()["outcome"]) == {"pending"}
+
+
+def test_a_lead_beside_a_confirmed_copy_is_not_confirmed_with_it():
+    lead = Detection((Match("bob", 1e-90, 20), Match("carol", 1, 0)), True)
+    sure = Detection((Match("carol", 1e-9, 7), Match("bob", 1, 0)), True, confirmed=True)
+    assert detection.joined([lead, sure]).accused() == ["carol"]
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 200), (40, 40)])

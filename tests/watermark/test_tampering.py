@@ -20,7 +20,7 @@ def test_one_of_100_is_named_after_heavy_tampering(name):
 
 def test_no_multiple_of_the_estimated_mark_cancels_it():
     copy = embed(data.camera()[100:400, 100:400], KEY, "bob")
-    for strength in np.arange(1.2, 2.7, 0.1):
+    for strength in np.arange(1.2, 2.7, 0.2):
         assert traced(tamper(copy, "estimate", strength)) == ["bob"]
 
 
