@@ -27,6 +27,7 @@ class Transit(NamedTuple):
     arrival: float
     delay_quantiles: tuple[float, ...] = ()
     seen_sends: float = 1.0
+    in_order_quantiles: tuple[float, ...] = ()
 
 
 def delay_law(
@@ -52,8 +53,8 @@ def delay_law(
         return Transit(law, arrival)
 
     sample = replica.sample()
-    if waits:
-        sample = sample._replace(delivered=sample.delivered + waits(len(sample.delivered)))
+    waited = waits(len(sample.delivered)) if waits else 0.0
+    sample = sample._replace(delivered=sample.delivered + waited)
     arrived = np.isfinite(sample.delivered)
     if not arrived.any():
         return Transit(law or Rounds(period=1, timed=False), sample.arrival)
@@ -62,14 +63,17 @@ def delay_law(
     quantiles = quantiles_of(delivered - sent, resolution)
     if law:
         return Transit(law, arrival, quantiles)
-    by_count = replica.fires_on_count and not is_obscured and not waits
+    by_count = replica.fires_on_count and not is_obscured and not np.any(waited)
     if by_count and resolution * len(seen) <= seen[-1] - seen[0]:
         law = by_messages(sent, delivered, seen, replica.sends.count)
     else:
         law = by_seconds(sent, delivered, replica.layout, resolution)
         if replica.is_crowded:
             law = law.model_copy(update={"crowding": _crowding(law, sample) * replica.in_view})
-    return Transit(law, sample.arrival, quantiles, 1 - sample.injected)
+    in_order: tuple[float, ...] = ()
+    if replica.has_queues and not waits:
+        in_order = quantiles_of(np.sort(sent) - sent[np.argsort(delivered)], resolution)
+    return Transit(law, sample.arrival, quantiles, 1 - sample.injected, in_order)
 
 
 def closed_form(replica: Replica) -> Rounds | Flushes | None:

@@ -73,10 +73,14 @@ class Replica:
         return any(pool.firing_threshold and not pool.firing_period for pool in self.pools)
 
     @property
+    def has_queues(self) -> bool:
+        """Whether some link's bandwidth makes packets wait their turn."""
+        return any(edge.link.bandwidth for edge in self.layout.all_edges())
+
+    @property
     def is_crowded(self) -> bool:
         """Whether one message can hold up another, or hurry it."""
-        has_queues = any(edge.link.bandwidth for edge in self.layout.all_edges())
-        return bool(self.pools) or has_queues or self.layout.has_processes
+        return bool(self.pools) or self.has_queues or self.layout.has_processes
 
     def sample(self, most_runs: int = _MOST_RUNS) -> DelaySample:
         """Send probes at the times of the observed sends, through several runs if they are few."""

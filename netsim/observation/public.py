@@ -129,10 +129,12 @@ def public_system(
     size: float = 1.0,
     transit: "Transit | None" = None,
     clients: Sequence[Clients] = (),
+    without_client: int = 0,
 ) -> System:
     """Describe a system to an attacker. `watched` is the share of its users that are in view.
 
-    The `transit` is derived from the layout, unless it is given. `clients` has each user's.
+    The `transit` is derived from the layout, unless it is given. `clients` has each user's, and so
+    many receivers are `without_client`.
     """
     has_dummies = any(cover.real_share or cover.mix_dummies for cover, _ in covers)
     is_scripted = any(client.script for client in clients)
@@ -143,12 +145,12 @@ def public_system(
 
     replica = Replica(layout._replace(pinned=False), observer, sends, in_view, entering, size)
     law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=hidden or watched < 1)
-    prompt = None
+    prompt, fetching = None, [*clients, *[_NO_CLIENT] * without_client]
     if not transit and any(client.online for client in clients):
-        at_once = law(waits=partial(mailbox_waits, clients, offline=False))
-        share = float(np.mean([client.online_share for client in clients]))
+        at_once = law(waits=partial(mailbox_waits, fetching, offline=False))
+        share = float(np.mean([client.online_share for client in fetching]))
         prompt = Prompt(share=share, delay=at_once.delay, delay_quantiles=at_once.delay_quantiles)
-    waits = partial(mailbox_waits, clients) if any(c.poll or c.online for c in clients) else None
+    waits = partial(mailbox_waits, fetching) if any(c.poll or c.online for c in clients) else None
     transit = transit or law(waits=waits)
     mixes = sorted({describe(rule) if rule else "unknown" for rule in layout.mixes.values()})
     return System(

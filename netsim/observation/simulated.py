@@ -65,6 +65,7 @@ class Observing:
             watched=watched,
             size=record.mean_size() if has_queues else 1.0,
             clients=list(fetching.values()),
+            without_client=len(deliveries.names.difference(list(fetching))),
         )
         users = sends.names, deliveries.names
         inside = watch_inside(observer, record, self.layout, users, self.streams, self.scratch)

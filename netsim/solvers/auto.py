@@ -104,7 +104,9 @@ def _confidence(estimate: Estimate, first: Estimate) -> Floats:
         # With a link it wins, since only it knows shares.
         return np.where(is_linked, 2, first.at("related", rows, columns))
     chances = estimate.diagnostics.get("confidence", share * is_linked)
-    return np.asarray(chances + 3 * _accounted(estimate))
+    # A stream that matches beats a guess of `bayes`, but only one that surely does beats a link.
+    is_matched = estimate.diagnostics.get("matched", False)
+    return np.asarray(chances + np.where(_accounted(estimate), 3, is_matched))
 
 
 def _accounted(estimate: Estimate) -> Bools:

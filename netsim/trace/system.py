@@ -138,11 +138,13 @@ class System(Settings):
     acknowledgements, which attacks pass over. Where clients `poll` every so many seconds, their
     deliveries keep that period whoever writes to them. Where they go offline, only some
     packets are `prompt`. The law is `untested` if real logs were too weak to confirm it.
-    `description` is for people to read.
+    Where links queue, `in_order_quantiles` is the law if the k-th delivery is put at the time of
+    the k-th send. `description` is for people to read.
     """
 
     delay: Annotated[Rounds | Flushes, Field(discriminator="law")]
     delay_quantiles: tuple[FiniteFloat, ...] = Field(default=(), repr=False)
+    in_order_quantiles: tuple[FiniteFloat, ...] = Field(default=(), repr=False)
     cover: tuple[Cover, ...] = ()
     hidden_cover: bool = False
     arrival: Probability = 1.0

@@ -19,6 +19,7 @@ from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import Pairs, cells_of, known_pairs
 from netsim.solvers.methods import Progress, attack_method
 from netsim.solvers.rounds import Counts, model_of
+from netsim.solvers.rounds.sharpening import in_order, sharpened
 from netsim.trace.observed import Observed
 
 Cost = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -75,7 +76,8 @@ def bayes(
     from netsim.solvers.bayes.replies import with_replies
     from netsim.solvers.bayes.sources import sources_of
 
-    observed = observed if solver == "matching" else observed.promptly()
+    sees_all_senders = not observed.system.partial  # even once some deliveries are set aside
+    observed = observed if solver == "matching" else sharpened(in_order(observed))
     known, model = known_pairs(observed, related, impossible), model_of(observed)
     insists = solver == "matching" or (solver == "auto" and sweeps is not None)
     obstacle = _cannot_match(observed)
@@ -91,11 +93,10 @@ def bayes(
         return Posterior.blank(known.shape[0], diagnostics).estimate(observed)
 
     def solve(counts: Counts) -> Posterior:
-        return mixture_posterior(
-            sources_of(observed, counts, seed), counts.sent, known, model.noticed, lambda _: None
-        )
+        sources = sources_of(observed, counts, seed, sees_all_senders)
+        return mixture_posterior(sources, counts.sent, known, model.noticed, lambda _: None)
 
-    sources = sources_of(observed, counts, seed)
+    sources = sources_of(observed, counts, seed, sees_all_senders)
     posterior = mixture_posterior(
         sources, counts.sent, known, model.noticed, lambda done: progress(part * done)
     )

@@ -55,7 +55,7 @@ class Sources(NamedTuple):
     is_partial: bool
 
 
-def sources_of(observed: Observed, counts: Counts, seed: int) -> Sources:
+def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: bool) -> Sources:
     """Index the counts by time and by user, and add the decoys."""
     model = model_of(observed)
     stays, clock, senders = model.stays(counts), model.clock, counts.real.shape[1]
@@ -87,7 +87,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int) -> Sources:
     entered = counts.real.sum(axis=1)
     crowd = convolved(stays.tick, entered, stays.tick, delay)
     in_time = np.interp(ticks, stays.tick, 1 - stays.inside)
-    if model.is_crowded and not observed.system.partial:
+    if model.is_crowded and sees_all_senders:
         # Where messages hold each other up, how many left says nothing of whose they were.
         inside = convolved(stays.tick, entered + counts.loops.sum(axis=1), stays.tick, delay)
         leave = np.divide(delivered, inside, out=np.zeros(len(leave)), where=inside > 0)

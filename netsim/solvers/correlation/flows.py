@@ -130,9 +130,12 @@ def _scores(observed: Observed) -> Scores:
     weights = np.maximum(weights, is_sure * ratios.clip(0) / best.clip(1) * (paired < 0.5) * 0.99)
     has_no_match = best < 0  # no stream matches, so the correlation has the last word
     partner = weights.argmax(axis=1)
+    main, agrees = (np.arange(len(z)), partner), _totals_agree(observed, partner)
     diagnostics = {
         "confidence": np.maximum(paired * confidence, has_no_match * correlated).max(axis=1),
-        "accounted": _totals_agree(observed, partner) & (ratios[np.arange(len(z)), partner] > 0),
+        "matched": agrees & (ratios[main] > 0),
+        # Users of like activity have totals that agree by chance, so the match itself must be sure.
+        "accounted": agrees & is_sure[main],
     }
     return Scores(z, normalised(weights), diagnostics)
 
