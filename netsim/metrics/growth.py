@@ -22,6 +22,7 @@ _MOST_CELLS = 500_000  # draws times pairs
 # The standard deviation of log(measured time / predicted time) that is left on random systems
 # when c is known well. analysis/time_to_exposure.py checks the intervals.
 _MODEL_ERROR = 0.35
+_TIMETABLE_ERROR = 0.5  # more for timetables, whose evidence comes a session at a time
 _FORMULA_ERROR = 0.1  # of the c that the clustering gives, on the same systems
 
 
@@ -159,13 +160,15 @@ class Growth:
         slope = max(value, 0) + spread * normal
         noise = pairs["noise"].to_numpy() / slope.clip(1e-6 * spread)[:, None]
         (rate, begins), burst = pairs[["rate", "begins"]].to_numpy().T, self.forecast.burst
+        sessions = _TIMETABLE_ERROR * math.sqrt(np.isfinite(begins).mean())
+        model_error = math.hypot(_MODEL_ERROR, self.doubt, sessions)
         # A pair that happens to write more than usual also starts sooner.
         writing, timing = rng.standard_normal((2, *noise.shape))
         return (
             noise,
             writing * np.sqrt(burst * rate) + timing * noise,
             np.where(np.isnan(begins), -log_ndtr(writing) * burst / rate, begins),
-            np.exp(math.hypot(_MODEL_ERROR, self.doubt) * rng.permutation(normal))[:, None],
+            np.exp(model_error * rng.permutation(normal))[:, None],
         )
 
 
