@@ -30,6 +30,7 @@ def simulate(mix=FAST, habits=None, **system):
             55,
         ),
         ({"clients": {"who": 0.3, "poll": "30 min"}}, 50),
+        ({"clients": [{"who": 0.5, "poll": 10}, {"poll": "1 h"}]}, 35),
         ({"network": {"kind": "single", "bandwidth": 0.055}}, 75),
         (
             {
@@ -40,9 +41,9 @@ def simulate(mix=FAST, habits=None, **system):
             40,
         ),
     ],
-    ids=["slow route", "slow threshold", "some poll", "congested link", "offline threshold"],
+    ids=["slow route", "slow threshold", "some poll", "two polls", "congested", "offline"],
 )
-def test_the_default_finds_most_of_the_90_pairs(system, fewest):
+def test_the_default_finds_the_pairs_that_timing_gives_away(system, fewest):
     run = simulate(**system)
     found = netsim.measure_exposure(netsim.attack(run.observed), run)
     assert found.links - found.false_links >= fewest

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from netsim.base.arrays import Floats
 from netsim.solvers.rounds.clocks import conserves_messages
@@ -21,7 +22,20 @@ def sharpened(observed: Observed) -> Observed:
     observed = observed.promptly()
     if not (law := _sharper(observed, observed.system.delay_quantiles)):
         return observed
+    observed = _spread_over_polls(observed) if observed.system.poll else observed
     return replace(observed, system=observed.system.model_copy(update={"delay": law}))
+
+
+def _spread_over_polls(observed: Observed) -> Observed:
+    """Move all but one of a poll's packets back, or they would count as so many coincidences."""
+    times, users = observed.delivered.arrays()
+    gaps = pd.Series(times).groupby(users).diff()
+    period = gaps.mask(gaps == 0).groupby(users).transform("min").fillna(0)
+    back = (gaps == 0) * period.clip(upper=observed.system.poll)
+    times = times - back.to_numpy() * np.random.default_rng(0).random(len(times))
+    order = np.lexsort((users, times))
+    rows, sizes = (times[order], users[order]), observed.delivered.sizes()[order]
+    return replace(observed, delivered=Sightings.whole(observed.delivered.names, rows, sizes))
 
 
 def in_order(observed: Observed) -> Observed:
