@@ -55,10 +55,7 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     least = IN_STEP if kept.sum() > 1 else 1 / 2
     if not kept.any() or share[kept].sum() + np.linalg.norm(error[kept]) > least:
         return kept
-    # A levels adjustment wipes the seal off white and black, and leaves it whole on the greys.
-    is_grey = abs(overlay.original - 127.5) < 127.5 - WIPED
-    parts = [ink * where for where in (is_grey, ~is_grey) for ink, _ in marks]
-    share, error = (each[: len(marks)][kept] for each in shares(overlay, parts))
+    share, error = (each[kept] for each in _on_greys(overlay, marks))
     return kept & bool(share.sum() - MARGIN * np.linalg.norm(error) > least)
 
 
@@ -71,7 +68,10 @@ def is_clear(overlay: Overlay, mark: Plane) -> bool:
     """Say whether a lone seal is measured well enough to go by, and keeps up with its specks."""
     (share,), (error,) = shares(overlay, [mark[0]])
     specks = _specks(overlay, [mark[1]])[0] / _greatest_gain(overlay)
-    return bool(error < PRECISE * max(share, 1) and share + error >= min(specks, IN_STEP))
+    is_in_step = share + error >= min(specks, IN_STEP)
+    if share + error < 1 / 2:  # then the case rests on the greys, which may be few
+        (share,), (error,) = _on_greys(overlay, [mark])
+    return bool(is_in_step and error < PRECISE * max(share, 1))
 
 
 def is_whole(overlay: Overlay, mark: Plane) -> bool:
@@ -115,6 +115,14 @@ def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
     gain = (np.sum(weights * content * leak) + 1) / (np.sum(weights * content**2) + 1)
     errors = [_error(row.reshape(left.shape) * left, STEP) for row in solver[: len(marks)]]
     return fit[: len(marks)] / gain, np.array(errors) / abs(gain)
+
+
+def _on_greys(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
+    """A levels adjustment wipes the seal off white and black, and leaves it whole on the greys."""
+    is_grey = abs(overlay.original - 127.5) < 127.5 - WIPED
+    parts = [ink * where for where in (is_grey, ~is_grey) for ink, _ in marks]
+    share, error = shares(overlay, parts)
+    return share[: len(marks)], error[: len(marks)]
 
 
 def _specks(overlay: Overlay, marks: Sequence[Plane]) -> Floats:

@@ -133,7 +133,7 @@ def test_untraced_leaks_are_weighed_as_bayes_rule_weighs_them():
     priors = {"ann": [0.6, 0.3, 0.1], "bo": [0.8, 0.1, 0.1], "cy": [0.3, 0.3, 0.4]}
     people = [{"name": name, "levels": 3, "prior": prior} for name, prior in priors.items()]
     past = history(ann="uuuq", bo="uuua", cy="uuuu")
-    past["document"] = [*"xyza", *"xyzb", *"xyzc"]
+    past["document"] = ["x 1", *"yza", "x\xa01", *"yzb", "x  1", *"yzc"]
     leak = np.array(np.meshgrid(*[[0, 0.5, 1]] * 3, indexing="ij"))
     kept, missed = (1 - leak) * 0.9, leak * 0.3
     quiet = kept + missed

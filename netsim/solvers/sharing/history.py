@@ -53,7 +53,9 @@ def read_history(
 def _packets(table: dict[str, Column], rows: Ints) -> list[tuple[str, ...]]:
     """Label rows alike if they are copies of one packet: by document, or else by epoch or time."""
     columns = [name for name in ("document", "epoch", "time") if name in table and len(rows)]
-    labels = [table[name].names(allow_empty=True).to_numpy() for name in columns]
+    # A label that split in two would make each holder the only one, with all of the blame.
+    texts = (table[name].names(allow_empty=True).str.normalize("NFKC") for name in columns)
+    labels = [text.str.replace(r"\s+", " ", regex=True).to_numpy() for text in texts]
     known = list(zip(columns, labels, strict=True))
     return [
         next(((name, cells[row]) for name, cells in known if cells[row]), (str(row),))
