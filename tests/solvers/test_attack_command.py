@@ -110,7 +110,7 @@ def test_a_time_range_and_options(folder, cli):
         (["--until", "soon"], "not a duration"),
         ([*SQUARES, "--until", "0.001"], "holds no sends"),
         (["--out", "run.json"], "end the name in .csv"),
-        (["--out", "truth"], "end the name in .csv"),
+        (["--out", "truth"], "is a folder; name a file"),
     ],
 )
 def test_bad_requests(folder, cli, monkeypatch, arguments, message):
