@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 from scipy.special import ndtri, stdtrit
-from scipy.stats import qmc
+from scipy.stats import qmc, truncnorm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, WhiteKernel
@@ -128,7 +128,16 @@ class _Surrogate:
     ) -> None:
         self._space, self._points, self._worked = space, points, runs["failure"].isna().to_numpy()
         features = space.features(points[self._worked])
-        self._fits = [_fit(features, each) for each in scaled(runs[self._worked], require).T]
+        runs = runs[self._worked]
+        cost, safety, speed = scaled(runs, require).T
+        is_bound = (runs["basis"] == "at least").to_numpy() & (safety >= 0)
+        if 0 < is_bound.sum() <= len(safety) - features.shape[1] - 2:
+            # "At least" is no plateau: take the mean of what the other runs leave above the bound.
+            others = _fit(features[~is_bound], safety[~is_bound])
+            mean, spread = others.predict(features[is_bound], return_std=True)
+            above = truncnorm.mean((safety[is_bound] - mean) / spread, np.inf, mean, spread)
+            safety[is_bound] = above
+        self._fits = [_fit(features, each) for each in (cost, safety, speed)]
 
     def cheapest(self, hope: float, rng: np.random.Generator, spare: bool = False) -> Floats:
         """Find the cheapest point whose slack, `hope` standard errors up, is not negative.
