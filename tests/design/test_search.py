@@ -13,7 +13,7 @@ NEED = Requirement(safe_for=1000, latency_p95=2)
 RANGES = {"delay": [0.01, 5.5], "cover": [0.1, 200]}
 
 
-def solve(search, seed, scale=10):
+def solve(search, seed, scale=10, longest=np.inf):
     """Time is `scale` x delay x cover squared, so that by default the least cover is 10."""
     rng = np.random.default_rng(seed)
 
@@ -25,6 +25,8 @@ def solve(search, seed, scale=10):
             return {"failure": "no such kind"}
         time = scale * delay * cover**2 * rng.lognormal(0, 0.2) / (4 if kind == "poor" else 1)
         figures = {"overhead": cover, "latency_p95": 2 * delay, "exposed": 0, "watched": 1000}
+        figures["basis"] = "at least" if time > longest else "measured"
+        time = min(time, longest)
         return figures | {"loss": 0, "time_to_exposure": time, "time_low": 0, "failure": None}
 
     searching = DesignSearch(Space(search, lambda _: None), NEED, run, seed)
@@ -40,6 +42,12 @@ def test_the_answer_is_feasible_and_nearly_the_cheapest(seed):
     assert delay <= 1
     assert 10 * delay * cover**2 >= 1000
     assert cover <= 12.5
+
+
+def test_times_that_are_only_bounds_do_not_drive_the_search_away():
+    answer = solve(RANGES, 2, longest=1010)
+    assert answer.holds
+    assert 9 < answer.values["cover"] <= 15
 
 
 def test_ranges_that_are_not_enough_give_the_nearest_miss():
