@@ -54,7 +54,7 @@ def clustering(forecast: Forecast) -> Clustering:
 
 
 def _window(forecast: Forecast) -> float:
-    observed, entering = forecast.observed.promptly(), forecast.so_far.entering
+    observed, entering = forecast.prompt, forecast.so_far.entering
     model = model_of(observed)
     law = model.as_timed_pool()
     rounds = 1 / float(np.square(shares_of(law)).sum())

@@ -10,6 +10,7 @@ import pandas as pd
 
 from netsim.base.arrays import Bools, Floats, Ints
 from netsim.errors import InputError
+from netsim.trace.observed import Observed
 from netsim.trace.outlook import as_rows
 from netsim.trace.run import Run
 
@@ -123,9 +124,14 @@ class Forecast:
         return power * math.sqrt(variance) / max(messages, 1)
 
     @cached_property
+    def prompt(self) -> Observed:
+        """The observation as `bayes` times it, without the mail that waited for offline clients."""
+        return self.observed.promptly()
+
+    @cached_property
     def noticed(self) -> float:
         """The chance that a real packet is seen at both ends, and comes when the law expects it."""
-        system = self.observed.promptly().system
+        system = self.prompt.system
         return system.seen_sends * system.seen_deliveries * system.arrival
 
     @cached_property

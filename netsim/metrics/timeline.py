@@ -19,9 +19,10 @@ class Timeline:
         checked_options(method, options)
         self.run, self._method, self._options = run, method, options
         self.span = run.observed.end - run.observed.start
-        observed = run.observed.without_acks()
-        if not whole and observed.sent.count and observed.delivered.count:
-            whole = attack(run.observed, method, **options)
+        if whole is None:
+            observed = run.observed.without_acks()
+            if observed.sent.count and observed.delivered.count:
+                whole = attack(observed, method, **options)
         self._made: dict[float, Estimate | None] = {self.span: whole}
 
     @property

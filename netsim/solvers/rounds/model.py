@@ -191,10 +191,8 @@ class _VisibleFirings(SystemModel):
         law, counts = self._law, self.counts()
         seconds, left = self._observed.end - self._observed.start, counts.delivered.sum(axis=1)
         if not left.any():
-            crowd = law.threshold or 1
-            period = law.period or seconds * (law.batch or crowd) / max(
-                self._observed.sent.count, 1
-            )
+            crowd, sends = law.threshold or 1, max(self._observed.sent.count, 1)
+            period = law.period or seconds * (law.batch or crowd) / sends
             alpha = law.batch / crowd if law.batch else law.fraction or 1.0
             return Rounds(period=period, shares=(alpha,), tail=1 - alpha, timed=False)
         alpha = float(left.sum() / (left / counts.leave.clip(NEGLIGIBLE)).sum())
