@@ -27,7 +27,6 @@ class Transit(NamedTuple):
     arrival: float
     delay_quantiles: tuple[float, ...] = ()
     seen_sends: float = 1.0
-    in_order_quantiles: tuple[float, ...] = ()
 
 
 def delay_law(
@@ -52,7 +51,7 @@ def delay_law(
     if law and law.timed:
         return Transit(law, arrival)
 
-    sample = replica.sample()
+    sample = replica.usual_sample
     waited = waits(len(sample.delivered)) if waits else 0.0
     sample = sample._replace(delivered=sample.delivered + waited)
     arrived = np.isfinite(sample.delivered)
@@ -70,10 +69,7 @@ def delay_law(
         law = by_seconds(sent, delivered, replica.layout, resolution)
         if replica.is_crowded:
             law = law.model_copy(update={"crowding": _crowding(law, sample) * replica.in_view})
-    in_order: tuple[float, ...] = ()
-    if replica.has_queues and not waits:
-        in_order = quantiles_of(np.sort(sent) - sent[np.argsort(delivered)], resolution)
-    return Transit(law, sample.arrival, quantiles, 1 - sample.injected, in_order)
+    return Transit(law, sample.arrival, quantiles, 1 - sample.injected)
 
 
 def closed_form(replica: Replica) -> Rounds | Flushes | None:

@@ -6,25 +6,29 @@ seed of its own. It tells the observer nothing that it could not work out for it
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from netsim.agents.behaviour import Process
 from netsim.agents.runtime import Engine
 from netsim.agents.user import User
-from netsim.base.arrays import Floats
+from netsim.base.arrays import Floats, Ints
 from netsim.base.streams import Streams
 from netsim.mixes.rules import Mix
 from netsim.network.topology import Layout
-from netsim.trace.codes import DELIVERED, LOST, REAL
+from netsim.solvers.rounds.delays import untied
+from netsim.trace.codes import DELIVERED, LOST, MIX_DUMMY, REAL, SENDER_DUMMY
+from netsim.trace.record import Record
 from netsim.trace.sightings import Sightings
 from netsim.trace.store import concatenate, take
 from netsim.trace.viewpoint import Observer
 
 # The replica's noise must stay well under an attack's, so its probes grow with the observation.
 _FEWEST_PROBES, _FEWEST_LONE_PROBES, _MOST_PROBES = 10_000, 100_000, 1_000_000
+_FEWEST_REPLAYED = 50_000
 _SENDS_PER_PROBE = 4
 _REFILLS = 200  # of every pool, so that filling them at the start hardly counts
 _FEWEST_REFILLS, _MOST_RUNS = 5, 10
@@ -36,7 +40,8 @@ class DelaySample(NamedTuple):
     """Times by the observer's clock. `delivered` is NaN for a probe that was not.
 
     `seen` are the sends that the observer would notice, in order. `arrival` is the chance that a
-    message is not lost, and `injected` the share of the deliveries that a mix made up.
+    message is not lost, and `injected` the share of the deliveries that a mix made up. Where routes
+    are pinned, `by_mix` lists the probes that went through each mix.
     """
 
     seen: Floats
@@ -44,11 +49,16 @@ class DelaySample(NamedTuple):
     delivered: Floats
     arrival: float
     injected: float
+    by_mix: list[Ints]
 
 
 @dataclass(frozen=True)
 class Replica:
-    """Of all sends, the share `in_view` is seen, and the share `entering` gets into a pool."""
+    """Of all sends, the share `in_view` is seen, and the share `entering` gets into a pool.
+
+    The mixes add `mix_dummies` a second. Replays are numbered from 1, and differ in their seeds.
+    A `replay` takes every send at its own time, while a law needs only some stretches of them.
+    """
 
     layout: Layout
     observer: Observer
@@ -56,6 +66,8 @@ class Replica:
     in_view: float = 1.0
     entering: float = 1.0
     size: float = 1.0
+    mix_dummies: float = 0.0
+    replay: int = 0
 
     @property
     def load(self) -> float:
@@ -82,9 +94,23 @@ class Replica:
         """Whether one message can hold up another, or hurry it."""
         return bool(self.pools) or self.has_queues or self.layout.has_processes
 
+    @property
+    def can_replay(self) -> bool:
+        """Whether the sends are few enough to simulate them all."""
+        return self.sends.count * self.load < 2 * _MOST_PROBES
+
+    @cached_property
+    def usual_sample(self) -> DelaySample:
+        """The `sample` with its default number of runs, drawn once."""
+        return self.sample()
+
+    @property
+    def _keeps_times(self) -> bool:
+        return bool(self.replay or self.layout.outages)
+
     def sample(self, most_runs: int = _MOST_RUNS) -> DelaySample:
         """Send probes at the times of the observed sends, through several runs if they are few."""
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(self.replay)
 
         def read_clock(times: Floats) -> Floats:
             return self.observer.read_clock(times, lambda _: 1 - rng.random(len(times)))
@@ -93,6 +119,7 @@ class Replica:
         records = [self._simulate(times, number).record() for number, times in enumerate(probes)]
         rows = concatenate([chunk.fetch() for record in records for chunk in record.message_chunks])
         is_added = (rows["kind"] != REAL) & (rows["status"] == DELIVERED)
+        is_added &= (rows["kind"] != MIX_DUMMY) | (rows["sender"] < 0)  # not the replica's own
         added = int((rows["time"][is_added] <= probes[0].max(initial=0)).sum())
         rows = take(rows, np.flatnonzero(rows["kind"] == REAL))
         arrived, lost = rows["status"] == DELIVERED, int((rows["status"] == LOST).sum())
@@ -105,9 +132,9 @@ class Replica:
         if len(seen) and self.observer.jitter:
             at = seen.searchsorted(rows["sent"]).clip(max=len(seen) - 1)
             sent = np.where(seen[at] == rows["sent"], noted[at], sent)
-        return DelaySample(
-            np.sort(noted), sent, delivered, arrival, added / max(added + int(arrived.sum()), 1)
-        )
+        injected = added / max(added + int(arrived.sum()), 1)
+        by_mix = _by_mix(records) if self.layout.pinned else []
+        return DelaySample(np.sort(noted), sent, delivered, arrival, injected, by_mix)
 
     def picks_at_random(self) -> bool:
         """Say whether the one mix leaves it to chance which of its messages go."""
@@ -138,18 +165,26 @@ class Replica:
     def _crowd(self, rng: np.random.Generator, most_runs: int) -> tuple[Floats, list[Floats]]:
         """Give the sends in view, and for each run all that enter it."""
         room = sum(pool.capacity for pool in self.pools)
-        wanted = self._wanted(max(_FEWEST_PROBES, _REFILLS * room))
-        sampled = _MOST_PROBES if self.layout.outages else wanted
+        wanted = _FEWEST_REPLAYED if self.replay else max(_FEWEST_PROBES, _REFILLS * room)
+        wanted = self._wanted(wanted)
+        sampled = _MOST_PROBES if self._keeps_times else wanted
         seen = np.sort(
             self._unrounded(self._some_sends(sampled / self.load, _SENDS_PER_STRETCH), rng)
         )
-        if len(seen) and not self.layout.outages:
+        seen = untied(seen) if self.replay else seen
+        if len(seen) and not self._keeps_times:
             # Sends too few to flush the pools are repeated, or only the shortest delays would show.
             lap = (seen[-1] - self.observer.start) * (1 + 1 / len(seen))
             laps = math.ceil(min(_FEWEST_REFILLS * room, _MOST_PROBES) / len(seen) / self.load)
             seen = np.sort(np.add.outer(lap * np.arange(max(laps, 1)), seen), axis=None)
         runs = min(most_runs, math.ceil(wanted / max(1, len(seen) * self.load)))
-        return seen, [_loaded(seen, self.load, rng) for _ in range(runs)]
+        # Dummies that the first mix drops still take their turn in the link before it.
+        load = self.load / min(max(self.entering, 0.001), 1) if self.has_queues else self.load
+        # What the pools held when the view began is not known.
+        held = (
+            rng.integers(room + 1, size=runs) if self.replay and self.observer.start else [0] * runs
+        )
+        return seen, [np.append(seen[:1].repeat(n), _loaded(seen, load, rng)) for n in held]
 
     def _some_sends(self, wanted: float, stretch: int) -> Floats:
         """Take stretches of consecutive sends, evenly from the whole observation."""
@@ -158,7 +193,7 @@ class Replica:
             parts.append(times[np.arange(earlier, earlier + len(times)) // stretch % stride == 0])
             earlier += len(times)
         times = np.concatenate(parts)
-        if stride > 1 and stretch > 1 and not self.layout.outages:
+        if stride > 1 and stretch > 1 and not self._keeps_times:
             # Join the stretches, or whatever the pools hold would sit out the time between them.
             skipped = np.zeros(len(times))
             skipped[stretch::stretch] = np.diff(times)[stretch - 1 :: stretch]
@@ -169,13 +204,47 @@ class Replica:
         return times + self.observer.resolution * rng.random(len(times))
 
     def _simulate(self, times: Floats, number: int) -> Engine:
-        engine = Engine(self.layout, Streams(_FIRST_SEED + number))
-        engine.add("probe", partial(_send_all, times=times, size=self.size))
+        seed = _FIRST_SEED + _MOST_RUNS * self.replay + number
+        engine = Engine(self.layout._replace(pinned=False), Streams(seed))  # probes are one pair
+        engine.add("probe", partial(self._send_all, times=times))
         last = float(times.max(initial=0))
         # A pool that never empties would go on firing, so it gets only as long again.
         is_endless = self.pools or self.layout.has_processes
         engine.advance(2 * last - times.min(initial=last) + 1 if is_endless else 100 * last + 1e6)
         return engine
+
+    def _send_all(self, user: User, times: Floats) -> Process:
+        if self.has_queues and len(times) > 1:
+            # Dummies keep a steady rate, so they are more of the sends at quiet times.
+            gaps = pd.Series(np.gradient(times)).rolling(_SENDS_PER_RATE, 1, center=True).mean()
+            share = (1 - self.entering) * gaps.to_numpy()
+            is_dropped = gaps.mean() * user.rng.random(len(times)) < share
+            added = user.rng.poisson(self.mix_dummies * np.ptp(times))
+            dummies = {
+                SENDER_DUMMY: times[is_dropped],
+                MIX_DUMMY: np.sort(user.rng.uniform(times.min(), times.max(), added)),
+            }
+            for kind, at in dummies.items():
+                user.post(at, user.addresses(["probe"]).repeat(len(at)), kind=kind, size=self.size)
+            times = times[~is_dropped]
+        yield user.send_many(times, "probe", size=self.size)
+
+
+def _by_mix(records: list[Record]) -> list[Ints]:
+    """List the probes that went through each mix, numbered through all the runs."""
+    probes, mixes, earlier = [], [], 0
+    for record in records:
+        rows, visits = (
+            concatenate([chunk.fetch() for chunk in chunks])
+            for chunks in (record.message_chunks, record.hop_chunks)
+        )
+        ids = pd.Index(rows["id"][rows["kind"] == REAL])
+        place = ids.get_indexer(pd.Index(visits["id"]))
+        probes.append(earlier + place[place >= 0])
+        mixes.append(visits["mix"][place >= 0])
+        earlier += len(ids)
+    by_mix = pd.Series(np.concatenate(probes)).groupby(np.concatenate(mixes))
+    return [each.to_numpy() for _, each in by_mix]
 
 
 def _loaded(times: Floats, load: float, rng: np.random.Generator) -> Floats:
@@ -185,7 +254,3 @@ def _loaded(times: Floats, load: float, rng: np.random.Generator) -> Floats:
     knots = np.r_[: len(times) - 1 : _SENDS_PER_RATE, len(times) - 1]
     places = rng.uniform(0, len(times) - 1, round((load - 1) * len(times)))
     return np.sort(np.append(times, np.interp(places, knots, times[knots])))
-
-
-def _send_all(user: User, times: Floats, size: float) -> Process:
-    yield user.send_many(times, "probe", size=size)

@@ -142,15 +142,22 @@ def public_system(
     entering = share_entering(covers, observer, sends, deliveries)
     in_view = watched * (1 - observer.miss)
     from netsim.observation.delay_law import delay_law  # with SciPy, which a run does not need
+    from netsim.observation.uneven_delays import uneven_delays
 
-    replica = Replica(layout._replace(pinned=False), observer, sends, in_view, entering, size)
-    law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=hidden or watched < 1)
+    # What gateways add is listed with the mixes' dummies, but is padding or part of `entering`.
+    is_listed = covers and not (hidden or any(c.acks or c.is_padded for c in clients))
+    added = np.mean([sum(cover.mix_dummies.values()) for cover, _ in covers]) if is_listed else 0
+    replica = Replica(layout, observer, sends, in_view, entering, size, float(added))
+    is_obscured = hidden or watched < 1
+    law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=is_obscured)
     prompt, fetching = None, [*clients, *[_NO_CLIENT] * without_client]
     if not transit and any(client.online for client in clients):
         at_once = law(waits=partial(mailbox_waits, fetching, offline=False))
         share = float(np.mean([client.online_share for client in fetching]))
         prompt = Prompt(share=share, delay=at_once.delay, delay_quantiles=at_once.delay_quantiles)
     waits = partial(mailbox_waits, fetching) if any(c.poll or c.online for c in clients) else None
+    polls = sorted({client.poll for client in fetching})
+    uneven = {} if transit else uneven_delays(replica, waits, polls, is_obscured=is_obscured)
     transit = transit or law(waits=waits)
     mixes = sorted({describe(rule) if rule else "unknown" for rule in layout.mixes.values()})
     return System(
@@ -160,6 +167,7 @@ def public_system(
         ack_size=ack_size(clients),
         poll=max((client.poll for client in clients), default=0.0),
         prompt=prompt,
+        **uneven,
         seen_deliveries=1 - observer.miss,
         partial=watched < 1,
         description={

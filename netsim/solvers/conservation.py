@@ -75,7 +75,7 @@ def _totals(
     # Dummies that vanish and packets that are lost may do so all together.
     arriving = model.system.arrival * total(kept)
     variance += arriving * (total(sent) - arriving).clip(0)
-    if model.is_crowded or model.system.poll or model.system.prompt:
+    if model.is_crowded or model.system.poll or model.system.prompt or model.system.pair_quantiles:
         # Messages that wait together leave together.
         variance += total(sent * later) ** 2 + total(sent * later, 1) ** 2
     begins = model.clock.begins(counts.rounds)

@@ -125,6 +125,19 @@ class Prompt(Settings):
     delay_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
 
 
+class Replay(Settings):
+    """When each send is expected to leave, from simulating the observed sends.
+
+    A send at `sent[k]` leaves at about `left[k]`. The quantiles are those of `System` and `Prompt`,
+    for the delay that remains.
+    """
+
+    sent: tuple[FiniteFloat, ...] = Field(repr=False)
+    left: tuple[FiniteFloat, ...] = Field(repr=False)
+    delay_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
+    prompt_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
+
+
 class System(Settings):
     """The public parameters that come with an observation.
 
@@ -138,13 +151,14 @@ class System(Settings):
     acknowledgements, which attacks pass over. Where clients `poll` every so many seconds, their
     deliveries keep that period whoever writes to them. Where they go offline, only some
     packets are `prompt`. The law is `untested` if real logs were too weak to confirm it.
-    Where links queue, `in_order_quantiles` is the law if the k-th delivery is put at the time of
-    the k-th send. `description` is for people to read.
+    Where the other sends decide much of a delay, as in a congested link, a `replay` predicts that
+    part. `congestion` says whether there is such a link, and whether the replay tells its queue.
+    `pair_quantiles` are the laws of pairs whose pinned route or poll sets them apart, after any
+    replay. `description` is for people to read.
     """
 
     delay: Annotated[Rounds | Flushes, Field(discriminator="law")]
     delay_quantiles: tuple[FiniteFloat, ...] = Field(default=(), repr=False)
-    in_order_quantiles: tuple[FiniteFloat, ...] = Field(default=(), repr=False)
     cover: tuple[Cover, ...] = ()
     hidden_cover: bool = False
     arrival: Probability = 1.0
@@ -155,5 +169,8 @@ class System(Settings):
     ack_size: FiniteFloat | None = None
     poll: Seconds = 0.0
     prompt: Prompt | None = None
+    replay: Replay | None = None
+    congestion: Literal["none", "replayed", "unknown"] = "none"
+    pair_quantiles: tuple[tuple[FiniteFloat, ...], ...] = Field(default=(), repr=False)
     untested: bool = False
     description: dict[str, Any] = Field(default_factory=dict)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import netsim
-from netsim.solvers.rounds.sharpening import in_order, sharpened
+from netsim.solvers.rounds.sharpening import replayed, sharpened
 
 FAST = {"kind": "continuous", "mean_delay": 5}
 SESSIONS = {"on": "1 h", "off": "2 h"}
@@ -65,7 +65,7 @@ def test_users_without_a_client_wait_for_no_poll():
 
 def test_a_law_with_one_scale_stays_as_it_is():
     observed = simulate(FAST | {"mean_delay": 500}, network={"bandwidth": 10}).observed
-    assert sharpened(in_order(observed)) is observed
+    assert sharpened(replayed(observed)) is observed
 
 
 def test_what_was_queued_before_the_view_is_set_aside():

@@ -18,8 +18,7 @@ from netsim.solvers.conservation import UNRELATED, breaks_conservation
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import Pairs, cells_of, known_pairs
 from netsim.solvers.methods import Progress, attack_method
-from netsim.solvers.rounds import Counts, model_of
-from netsim.solvers.rounds.sharpening import in_order, sharpened
+from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
 
 Cost = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -72,44 +71,41 @@ def bayes(
     """
     # These load Numba, which takes a while.
     from netsim.solvers.bayes.matching import matching_posterior
-    from netsim.solvers.bayes.mixture import mixture_posterior
     from netsim.solvers.bayes.replies import with_replies
-    from netsim.solvers.bayes.sources import sources_of
+    from netsim.solvers.bayes.views import UNKNOWN_QUEUE, Mixtures
 
-    sees_all_senders = not observed.system.partial  # even once some deliveries are set aside
-    observed = observed if solver == "matching" else sharpened(in_order(observed))
-    known, model = known_pairs(observed, related, impossible), model_of(observed)
-    insists = solver == "matching" or (solver == "auto" and sweeps is not None)
-    obstacle = _cannot_match(observed)
-    if obstacle and solver == "matching":
+    if solver == "matching" and (obstacle := _cannot_match(observed)):
         raise InputError(f"the matching solver {obstacle}; use solver='mixture'")
-    counts = model.counts()
-    # Unasked, it keeps away from deliveries that have no send: it would take some for mail.
-    is_noisy = model.has_background or model.cover.mix.any()
-    may_match = not obstacle and (insists or (solver == "auto" and not is_noisy))
-    part = 0.1 if may_match else 1
-    diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
-    if not len(counts.rounds):  # the view ends before the first round does
-        return Posterior.blank(known.shape[0], diagnostics).estimate(observed)
+    known = known_pairs(observed, related, impossible)
+    mixtures = Mixtures(observed, known, seed)
+    insists = solver == "matching" or (solver == "auto" and sweeps is not None)
 
-    def solve(counts: Counts) -> Posterior:
-        sources = sources_of(observed, counts, seed, sees_all_senders)
-        return mixture_posterior(sources, counts.sent, known, model.noticed, lambda _: None)
+    def may_match(view: Observed) -> bool:
+        # Unasked, it keeps away from deliveries that have no send: it would take some for mail.
+        is_noisy = model_of(view).has_background or model_of(view).cover.mix.any()
+        return not _cannot_match(view) and (insists or (solver == "auto" and not is_noisy))
 
-    sources = sources_of(observed, counts, seed, sees_all_senders)
-    posterior = mixture_posterior(
-        sources, counts.sent, known, model.noticed, lambda done: progress(part * done)
+    def advance(done: float) -> None:
+        progress(part * done)
+
+    part = 0.1 if may_match(observed) else 1
+    solved = (
+        mixtures.solved(observed, None, advance) if solver == "matching" else mixtures.best(advance)
     )
+    observed, counts, posterior, sent = solved
+    model = model_of(observed)
+    diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
+    if not len(counts.rounds):
+        return replace(posterior, diagnostics=diagnostics).estimate(observed)
     if breaks_conservation(model, counts):
         # The ranking stays, or a system that is only ill described would be measured as safe.
         posterior = replace(posterior, doubt=posterior.doubt.clip(0.5))
         diagnostics |= {"misfit": True, "caution": UNRELATED}
 
-    sent = sources.mass[: known.shape[0]] * model.noticed
     start = _first_guess(posterior, sent, known.shape[1])
     # Rounds so few that only their sums can tell anything.
     few = sent.sum() < FEW_MESSAGES and model.conserves_messages and model.leaves_at_once
-    if may_match and (insists or few or _is_unfinished(posterior, start, sent)):
+    if may_match(observed) and (insists or few or _is_unfinished(posterior, start, sent)):
         messages = messages_of(observed, counts)
         is_sharp = messages.crowd < np.clip(len(sent) / 2, *CROWDS)
         if insists or (is_sharp and unmatchable(messages) < MISFIT + 2 * model.unmatched):
@@ -121,7 +117,16 @@ def bayes(
             posterior = posterior.refined(chained, known.shape[1])
             diagnostics["solver"] = "matching"
     if diagnostics["solver"] == "mixture" and solver == "auto" and "misfit" not in diagnostics:
-        posterior = with_replies(observed, posterior, cells_of(known < 0), solve)
+        posterior = with_replies(
+            observed,
+            posterior,
+            cells_of(known < 0),
+            lambda counts: mixtures.solved(observed, counts).posterior,
+        )
+    if "misfit" not in diagnostics:
+        posterior = mixtures.with_pair_laws(posterior)
+    if observed.system.congestion == "unknown" and not solved.exposes_most:
+        diagnostics["caution"] = UNKNOWN_QUEUE
     certain = np.isin(posterior.cells, cells_of(known > 0))
     posterior = replace(
         posterior,

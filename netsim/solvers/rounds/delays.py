@@ -28,6 +28,12 @@ def quantiles_of(delays: Floats, resolution: float = 0.0) -> tuple[float, ...]:
     return tuple(np.interp(places, np.arange(len(delays)), ordered).tolist())
 
 
+def untied(times: Floats) -> Floats:
+    """Move equal times apart by a few rounding errors, so that a time identifies a send."""
+    earlier = np.arange(len(times)) - times.searchsorted(times)
+    return np.sort(times + 4 * np.spacing(times) * earlier)
+
+
 @dataclass(frozen=True)
 class DelayLaw:
     """A distribution whose `cdf` is `levels` at `seconds`, and linear in between.

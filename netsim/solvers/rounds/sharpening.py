@@ -1,17 +1,17 @@
 """Views of an observation that show more of its timing than one short list of shares does."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netsim.base.arrays import Floats
-from netsim.solvers.rounds.clocks import conserves_messages
-from netsim.solvers.rounds.delays import DelayLaw
+from netsim.solvers.rounds.delays import DelayLaw, untied
 from netsim.solvers.rounds.model import shares_of
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
-from netsim.trace.system import Rounds
+from netsim.trace.system import Prompt, Rounds
 
 MOST_BINS = 4096  # an attack's time grows with them
 _PHASES = (np.arange(8) + 0.5) / 8  # of a send within its round
@@ -20,10 +20,49 @@ _PHASES = (np.arange(8) + 0.5) / 8  # of a send within its round
 def sharpened(observed: Observed) -> Observed:
     """Set backlogs aside, and give a law with several scales the bins that its fast part needs."""
     observed = observed.promptly()
-    if not (law := _sharper(observed, observed.system.delay_quantiles)):
+    system = observed.system
+    if system.delay.timed or system.delay.law != "rounds" or not system.delay_quantiles:
         return observed
-    observed = _spread_over_polls(observed) if observed.system.poll else observed
-    return replace(observed, system=observed.system.model_copy(update={"delay": law}))
+    law = tabulated(observed, system.delay_quantiles)
+    if _evidence(law) * system.poll > 2:
+        observed = _spread_over_polls(observed)
+    if _evidence(law) <= 2 * _evidence(_in_seconds(observed, system.delay)):
+        return observed
+    return with_system(observed, delay=law)
+
+
+def pair_views(observed: Observed) -> list[Observed]:
+    """Give a view for each law that only some pairs have. The mail of the others is background."""
+    aligned = replayed(observed).promptly()
+    return [
+        with_system(aligned, delay=tabulated(aligned, law), delay_quantiles=law, partial=True)
+        for law in observed.system.pair_quantiles
+    ]
+
+
+def with_system(observed: Observed, **fields: Any) -> Observed:
+    """Change some of the public parameters."""
+    return replace(observed, system=observed.system.model_copy(update=fields))
+
+
+def replayed(observed: Observed) -> Observed:
+    """Move each send to the time at which it is expected to leave, if there is a replay."""
+    if not (replay := observed.system.replay):
+        return observed
+    (times, users), prompt = observed.sent.arrays(), observed.system.prompt
+    left = np.interp(untied(times), replay.sent, replay.left)
+    sent = Sightings.whole(observed.sent.names, (left, users), observed.sent.sizes())
+    if prompt:
+        law = replay.prompt_quantiles
+        prompt = Prompt(share=prompt.share, delay=tabulated(observed, law), delay_quantiles=law)
+    law = replay.delay_quantiles
+    return with_system(
+        replace(observed, sent=sent),
+        delay=tabulated(observed, law),
+        delay_quantiles=law,
+        prompt=prompt,
+        replay=None,
+    )
 
 
 def _spread_over_polls(observed: Observed) -> Observed:
@@ -38,56 +77,33 @@ def _spread_over_polls(observed: Observed) -> Observed:
     return replace(observed, delivered=Sightings.whole(observed.delivered.names, rows, sizes))
 
 
-def in_order(observed: Observed) -> Observed:
-    """Put the k-th delivery at the time of the k-th send, if that sharpens the law.
+def tabulated(observed: Observed, quantiles: tuple[float, ...]) -> Rounds:
+    """Give this law in the widest bins that lose under a quarter of its evidence.
 
-    The wait in a congested link swings far more than any mix's delay, but it keeps the order.
+    A message's evidence goes with the integral of the squared density.
     """
-    system, quantiles = observed.system, observed.system.in_order_quantiles
-    if system.strays or not conserves_messages(system):
-        return observed
-    if not (law := _sharper(observed, quantiles)):
-        return observed
-    sends, (times, users) = observed.sent.arrays()[0], observed.delivered.arrays()
-    # Deliveries outrun sends by those that were inside when the view began.
-    earlier = (np.arange(1, len(times) + 1) - sends.searchsorted(times, "right")).max(initial=0)
-    if not (served := len(times) - earlier):
-        return observed
-    sizes = observed.delivered.sizes()[earlier:]
-    moved = Sightings.whole(observed.delivered.names, (sends[:served], users[earlier:]), sizes)
-    system = system.model_copy(update={"delay": law, "delay_quantiles": quantiles})
-    end = float(np.append(sends, observed.end)[served])  # later sends were still waiting
-    return replace(observed, delivered=moved, system=system, end=end)
-
-
-def _sharper(observed: Observed, quantiles: tuple[float, ...]) -> Rounds | None:
-    """Tabulate these quantiles, if that gives over twice the evidence of the system's law.
-
-    A message's evidence goes with the integral of the squared density. The bins are the widest
-    that lose under a quarter of it.
-    """
-    law = observed.system.delay
-    if law.timed or law.law != "rounds" or not quantiles or not observed.sent.count:
-        return None
-    delay = DelayLaw.of_quantiles(quantiles)
+    delay, usual = DelayLaw.of_quantiles(quantiles), observed.system.delay
     least, most = delay.ppf([0.001, 0.999]).tolist()
     # Bins of one send tell senders apart. Finer ones would show only whose send fired a mix.
-    finest = max((observed.end - observed.start) / observed.sent.count, (most - least) / MOST_BINS)
-    if law.clock == "messages":
-        law = law.model_copy(update={"period": law.period * finest / _company(observed, finest)})
-    doublings = np.arange(max(np.log2(law.period / finest), 1)).tolist()
-    finer = [_binned(delay, least, most, finest * 2**step) for step in reversed(doublings)]
-    best = max(map(_evidence, finer))
-    if best <= 2 * _evidence(law):
-        return None
-    chosen = next(each for each in finer if _evidence(each) >= 0.75 * best)
-    return chosen.model_copy(update={"crowding": law.crowding})
+    finest = max(_gap(observed), (most - least) / MOST_BINS)
+    doublings = np.arange(np.log2(max((most - least) / finest, 2))).tolist()
+    laws = [_binned(delay, least, most, finest * 2**step) for step in reversed(doublings)]
+    best = max(map(_evidence, laws))
+    chosen = next(each for each in laws if _evidence(each) >= 0.75 * best)
+    return chosen.model_copy(update={"crowding": usual.crowding if usual.law == "rounds" else 0})
 
 
-def _company(observed: Observed, width: float) -> float:
-    """Count the other sends in a send's bin, which in bursts are far more than the mean rate's."""
-    _, sizes = np.unique(observed.sent.arrays()[0] // width, return_counts=True)
-    return max(float(sizes @ (sizes - 1)) / observed.sent.count, 1)
+def _gap(observed: Observed) -> float:
+    return (observed.end - observed.start) / max(observed.sent.count, 1)
+
+
+def _in_seconds(observed: Observed, law: Rounds) -> Rounds:
+    """Give rounds of messages their usual length, which in bursts is far under the mean."""
+    if law.clock == "seconds":
+        return law
+    _, sizes = np.unique(observed.sent.arrays()[0] // _gap(observed), return_counts=True)
+    company = max(float(sizes @ (sizes - 1)) / max(observed.sent.count, 1), 1)
+    return law.model_copy(update={"period": law.period * _gap(observed) / company})
 
 
 def _binned(delay: DelayLaw, least: float, most: float, width: float) -> Rounds:

@@ -1,0 +1,116 @@
+"""What one delay law leaves out: delays that swing over time, and those that differ by pair."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from netsim.base.arrays import Floats
+from netsim.observation.monte_carlo import DelaySample, Replica
+from netsim.solvers.rounds.delays import quantiles_of
+from netsim.trace.system import Replay
+
+GAIN = 2  # in evidence, for which another law is worth having
+MOST_KNOTS = 50_000  # of a replay, which is saved with the observation
+MOST_PAIR_LAWS, FEWEST_PROBES = 3, 200
+
+
+def uneven_delays(
+    replica: Replica,
+    waits: Callable[..., Floats] | None,
+    polls: Collection[float],
+    *,
+    is_obscured: bool,
+) -> dict[str, Any]:
+    """Give a `System`'s `replay`, `congestion` and `pair_quantiles`, where they matter.
+
+    `waits` and `is_obscured` are as for `delay_law`, and `polls` are the clients' periods.
+    """
+    # A pool that fires on a count is followed by its firings, unless mailboxes hide those.
+    may_swing = replica.has_queues or (waits and replica.fires_on_count)
+    if not (may_swing or replica.layout.pinned or len(polls) > 1) or not replica.sends.count:
+        return {}
+    sample, fields = replica.usual_sample, dict[str, Any]()
+    delays, resolution = sample.delivered - sample.sent, replica.observer.resolution
+    # Bins of one send tell senders apart, so finer timing is no more evidence.
+    width = max(np.ptp(sample.sent) / replica.sends.count, resolution, 1e-9)
+    free = _free_flowing(replica) if replica.has_queues else delays
+    is_congested = _evidence(free, width) > GAIN * _evidence(delays, width)
+
+    if replica.can_replay and (is_congested or (waits and replica.fires_on_count)):
+        sent, left = _departures(replace(replica, replay=1).sample())
+        other = replace(replica, replay=2).sample()
+        rest = other.delivered - np.interp(other.sent, sent, left) if len(sent) else delays
+        if _evidence(rest, width) > _evidence(delays, width):
+            sample, delays = other, rest
+            rest = rest[np.isfinite(rest)]
+            whole, prompt = (
+                quantiles_of(rest + (waits(len(rest), offline=each) if waits else 0), resolution)
+                for each in (True, False)
+            )
+            fields["replay"] = Replay(
+                sent=sent.tolist(),
+                left=left.tolist(),
+                delay_quantiles=whole,
+                prompt_quantiles=prompt,
+            )
+    if is_congested:
+        # The replica starts empty, and its packets are all of one size.
+        is_alike = not (is_obscured or replica.observer.start or np.ptp(replica.sends.sizes()))
+        is_known = is_alike and GAIN * _evidence(delays, width) > _evidence(free, width)
+        fields["congestion"] = "replayed" if is_known else "unknown"
+
+    rng = np.random.default_rng(0)
+    routes = [delays[probes] for probes in sample.by_mix] or [delays]
+    groups = [each + poll * rng.random(len(each)) for each, poll in product(routes, polls or [0])]
+    everyone = delays + (waits(len(delays), offline=False) if waits else 0)
+    apart = _set_apart(groups, everyone, width)
+    return fields | {"pair_quantiles": [quantiles_of(each, resolution) for each in apart]}
+
+
+def _free_flowing(replica: Replica) -> Floats:
+    """Sample the delays that the system would have without limits on bandwidth."""
+    unlimited = {"bandwidth": None, "buffer": None}
+    edges = {
+        node: [edge._replace(link=edge.link.model_copy(update=unlimited)) for edge in out]
+        for node, out in replica.layout.edges.items()
+    }
+    sample = replace(replica, layout=replica.layout._replace(edges=edges)).sample()
+    return sample.delivered - sample.sent
+
+
+def _departures(sample: DelaySample) -> tuple[Floats, Floats]:
+    """Pair the k-th send with the k-th delivery, and average that over the runs."""
+    arrived = np.isfinite(sample.delivered)
+    sent, knot = np.unique(np.sort(sample.sent[arrived]), return_inverse=True)
+    left = np.bincount(knot, np.sort(sample.delivered[arrived])) / np.bincount(knot)
+    kept = np.linspace(0, len(sent) - 1, min(len(sent), MOST_KNOTS)).astype(int)
+    return sent[kept], left[kept]
+
+
+def _set_apart(groups: list[Floats], everyone: Floats, width: float) -> list[Floats]:
+    """Pick the groups whose own law gives them far more evidence than any other law at hand."""
+    laws = [everyone]
+    for group in sorted(groups, key=len, reverse=True):
+        if np.isfinite(group).sum() < FEWEST_PROBES or len(laws) > MOST_PAIR_LAWS:
+            continue
+        own = _evidence(group, width)
+        if all(
+            own * _evidence(law, width) > GAIN * _overlap(group, law, width) ** 2 for law in laws
+        ):
+            laws.append(group[np.isfinite(group)])
+    return laws[1:]
+
+
+def _evidence(delays: Floats, width: float) -> float:
+    """A message's evidence goes with the integral of the squared density of its delay."""
+    return _overlap(delays[::2], delays[1::2], width)
+
+
+def _overlap(one: Floats, other: Floats, width: float) -> float:
+    """Give the chance that a delay from each sample are within half a `width` of each other."""
+    one, other = (np.sort(each[np.isfinite(each)]) for each in (one, other))
+    near = other.searchsorted(one + width / 2) - other.searchsorted(one - width / 2)
+    return float(near.sum() / max(len(one) * len(other), 1))

@@ -1,0 +1,104 @@
+"""The mixture solver on several views of an observation, where one delay law does not serve."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from netsim.base.arrays import Floats
+from netsim.solvers.bayes.mixture import mixture_posterior
+from netsim.solvers.bayes.posterior import Posterior
+from netsim.solvers.bayes.sources import sources_of
+from netsim.solvers.chance import discoveries
+from netsim.solvers.methods import Progress
+from netsim.solvers.rounds import Counts, model_of
+from netsim.solvers.rounds.sharpening import pair_views, replayed, sharpened
+from netsim.solvers.rounds.tracking import tracked
+from netsim.trace.observed import Observed
+
+UNKNOWN_QUEUE = (
+    "a link is congested, and the wait in its queue could not be followed from what was seen, so "
+    "few links do not show that the system is safe. Watch every user from the start, or raise the "
+    "bandwidth to see what the mixes alone hide"
+)
+
+
+class Solved(NamedTuple):
+    """A `view`, its `counts` and its `posterior`, with the deliveries expected of each sender."""
+
+    view: Observed
+    counts: Counts
+    posterior: Posterior
+    sent: Floats
+
+    @property
+    def links(self) -> float:
+        """The true links expected. Where there are none, pairs in doubt break a tie."""
+        doubt = self.posterior.doubt
+        return float((1 - doubt) @ np.where(discoveries(doubt), 1, 1e-3))
+
+    @property
+    def exposes_most(self) -> bool:
+        """Whether most senders have a link."""
+        senders = self.posterior.cells // len(self.view.delivered.names)
+        return 2 * len(np.unique(senders[discoveries(self.posterior.doubt)])) > len(self.sent)
+
+
+class Mixtures(NamedTuple):
+    """Solves views of one observation. They all have its senders and receivers."""
+
+    observed: Observed
+    known: csr_array
+    seed: int
+
+    def solved(
+        self, view: Observed, counts: Counts | None = None, progress: Progress = lambda _: None
+    ) -> Solved:
+        """Solve one view, on its own counts unless others are given."""
+        model, senders = model_of(view), self.known.shape[0]
+        counts = counts or model.counts()
+        if not len(counts.rounds):  # the view ends before the first round does
+            return Solved(view, counts, Posterior.blank(senders, {}), np.zeros(senders))
+        # A view that sets some deliveries aside is partial, though no sender is hidden.
+        sources = sources_of(view, counts, self.seed, not self.observed.system.partial)
+        posterior = mixture_posterior(sources, counts.sent, self.known, model.noticed, progress)
+        return Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
+
+    def best(self, progress: Progress) -> Solved:
+        """Take the view with the most links, since a replay of a misstated system misleads."""
+        system = self.observed.system
+        found = [self.solved(sharpened(replayed(self.observed)), None, progress)]
+        if system.congestion != "unknown" and found[0].exposes_most:
+            return found[0]
+        if system.replay:
+            found.append(self.solved(sharpened(self.observed)))
+        if system.congestion != "none" and (followed := tracked(found[0].view)):
+            found.append(self.solved(followed))
+        return max(found, key=lambda each: each.links)
+
+    def with_pair_laws(self, posterior: Posterior) -> Posterior:
+        """Give each pair the verdict of the law that suits it best."""
+        views = pair_views(self.observed)
+        for view in views:
+            other = self.solved(view).posterior
+            if discoveries(other.doubt).any():
+                # Each look at the same deliveries gives chance another try.
+                doubt = (len(views) + 1) * other.doubt / (1 + len(views) * other.doubt)
+                posterior = _surer(posterior, replace(other, doubt=doubt))
+        return posterior
+
+
+def _surer(one: Posterior, other: Posterior) -> Posterior:
+    """Take each pair from the posterior that doubts it less."""
+
+    def mean(each: Posterior) -> Floats:
+        return (1 - each.doubt) * each.share if each.mean is None else each.mean
+
+    order = np.argsort(np.append(one.doubt, other.doubt), kind="stable")
+    cells, first = np.unique(np.append(one.cells, other.cells)[order], return_index=True)
+    fields: dict[str, Any] = {
+        name: np.append(getattr(one, name), getattr(other, name))[order[first]]
+        for name in ("doubt", "score", "z", "share", "deviation")
+    }
+    return replace(one, cells=cells, mean=np.append(mean(one), mean(other))[order[first]], **fields)
