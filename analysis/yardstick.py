@@ -17,13 +17,15 @@ from pathlib import Path
 import pandas as pd
 
 import netsim
-from analysis.random_systems import MOST_PACKETS, describe, draw, null
+from analysis import random_systems, uneven_delays
+from analysis.random_systems import MOST_PACKETS, null
 from analysis.scaffold import arguments, save
 from netsim.solvers.exposure import watched_relationships
 from netsim.solvers.methods import method_names
 from netsim.trace.tables import write_csv
 
 METHODS = method_names()
+FAMILIES = {"usual": random_systems, "uneven-delays": uneven_delays}
 
 
 def measure(
@@ -31,9 +33,11 @@ def measure(
     methods: Sequence[str] = METHODS,
     logs: Sequence[Path] = (),
     most_packets: int = MOST_PACKETS,
+    family: str = "usual",
 ) -> list[dict]:
     """Give a row for each method that applies to the system of this seed."""
-    system = draw(seed, logs, most_packets)
+    system = FAMILIES[family].draw(seed, logs, most_packets)
+    has_cover = "dummies" in system or system["traffic"][-1]["kind"] == "constant-rate"
     run, rows = netsim.Scenario(system).run(), []
     observed = run.observed
     observed.system  # noqa: B018  # measuring the delay law is no part of an attack's time
@@ -48,11 +52,16 @@ def measure(
             continue
         row = {"seed": seed, "method": method, "seconds": time.process_time() - start}
         row |= _scored(estimate, run) | {"is_log": "log" in system["traffic"][0]}
+        row["silent"] = not (has_cover or row["found"] or "caution" in estimate.diagnostics)
         if method == "auto":
             row["null_links"] = len(netsim.attack(null(system, observed)).links())
             row["only_bayes"] = len(estimate.diagnostics["links"]) == 1
         rows.append(
-            row | {"solver": estimate.diagnostics.get("solver"), "system": describe(system)}
+            row
+            | {
+                "solver": estimate.diagnostics.get("solver"),
+                "system": FAMILIES[family].describe(system),
+            }
         )
     best = max((row["right"] for row in rows), key=len, default=set())
     for row in rows:
@@ -79,7 +88,9 @@ def _scored(estimate: netsim.Estimate, run: netsim.Run) -> dict:
 
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
     """Give each method's figures over all systems."""
-    rows = rows.reindex(columns=rows.columns.union(["null_links", "covered", "released_seconds"]))
+    rows = rows.reindex(
+        columns=rows.columns.union(["null_links", "silent", "covered", "released_seconds"])
+    )
     links = rows["found"] + rows["false"]
     behind = rows["named"] < 0.9 * rows.groupby("seed")["named"].transform("max")
     rows = rows.assign(
@@ -99,6 +110,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
         "false links": totals["false"] / totals["links"],
         "on real logs": totals["log_false"] / totals["log_links"],
         "systems over 20% false": totals["misleading"],
+        "no cover, link or caution": totals["silent"],
         "found of allowed": totals["within"] / totals["allowed"],
         "named": totals["named"],
         "systems under 90% of the best": totals["behind"],
@@ -135,6 +147,7 @@ def main() -> None:
     parser.add_argument("logs", nargs="*", type=Path, help="files of sender, receiver and time")
     parser.add_argument("--methods", nargs="+", default=METHODS, metavar="NAME")
     parser.add_argument("--release", type=Path, help="a checkout to time too, up to --cap seconds")
+    parser.add_argument("--family", choices=FAMILIES, default="usual", help="of systems")
     options = parser.parse_args()
     seeds, table = (
         range(options.first, options.first + options.systems),
@@ -144,7 +157,7 @@ def main() -> None:
     measure(0, options.methods, most_packets=5_000)  # keeps compiling out of the times
     with _timer(options.release, options.cap, options.logs) as released:
         for seed in sorted(set(seeds) - {row["seed"] for row in rows}):
-            measured = measure(seed, options.methods, options.logs)
+            measured = measure(seed, options.methods, options.logs, family=options.family)
             rows += [row | {"released_seconds": released(seed)} for row in measured[:1]]
             rows += measured[1:]
             write_csv(pd.DataFrame(rows), table)

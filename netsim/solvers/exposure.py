@@ -27,7 +27,8 @@ class Exposure:
     attack's own verdicts, which it made without the truth, and `false_links` the wrong ones.
 
     `by_sender` has the receiver `named`, that receiver's `estimated` and `true` share of the
-    sender's messages, `is_right` and `blind_is_right`.
+    sender's messages, `is_right` and `blind_is_right`. `caution` is the attack's reason, if it has
+    one, why low counts do not show that the system is safe.
     """
 
     senders: int
@@ -40,6 +41,7 @@ class Exposure:
     links: int
     false_links: int
     by_sender: pd.DataFrame = field(repr=False, compare=False)
+    caution: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """Give the counts, with those named and those found also as shares."""
@@ -58,6 +60,9 @@ class Exposure:
 
     def headline(self, opening: str = "An observer") -> str:
         """Give the finding in a sentence: with the relationships found if they say more."""
+        return self._finding(opening) + (f" But {self.caution}." if self.caution else "")
+
+    def _finding(self, opening: str) -> str:
         if not self.senders:
             return f"{opening} sees both ends of no relationship, so exposure cannot be measured."
         named = f"the main contact of {self.named:,} of {counted(self.senders, 'sender')}"
@@ -129,6 +134,7 @@ def measure_exposure(
         links=int(linked.sum()),
         false_links=int((linked & ~related).sum()),
         by_sender=by_sender,
+        caution=estimate.diagnostics.get("caution"),
     )
 
 

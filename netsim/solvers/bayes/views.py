@@ -18,9 +18,8 @@ from netsim.solvers.rounds.tracking import tracked
 from netsim.trace.observed import Observed
 
 UNKNOWN_QUEUE = (
-    "a link is congested, and the wait in its queue could not be followed from what was seen, so "
-    "few links do not show that the system is safe. Watch every user from the start, or raise the "
-    "bandwidth to see what the mixes alone hide"
+    "the wait in a congested link could not be followed closely, so this does not show that the "
+    "system is safe. Raise the bandwidth to see what the mixes alone hide"
 )
 
 
