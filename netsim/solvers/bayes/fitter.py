@@ -62,9 +62,13 @@ class Fitter:
         self.received = np.diff(np.append(0, counts.cumsum())[starts])
 
     def prior(self, centre: float, width: float) -> SharePrior:
-        """A profile sums to 1, so the law of the shares fixes how many pairs are related."""
-        popularity = (self.received / max(self.received.sum(), 1) + 1 / len(self.received)) / 2
-        density = popularity / math.exp(centre + width**2 / 2)
+        """A profile sums to 1, so the law of the shares fixes how many pairs are related.
+
+        A receiver has senders in proportion to their mail, with a pseudo-count of one pair's.
+        """
+        share = math.exp(centre + width**2 / 2)
+        popularity = self.received / max(self.received.sum(), 1) + share / len(self.received)
+        density = popularity / (1 + share) / share
         return SharePrior(special.logit(density.clip(max=0.5)), centre, width)
 
     def __call__(self, receivers: Ints, prior: SharePrior) -> Fits:

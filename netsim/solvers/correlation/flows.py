@@ -108,7 +108,7 @@ def flow_matching(observed: Observed) -> Estimate:
 
 
 def _scores(observed: Observed) -> Scores:
-    z, ratios, tries = _compared(observed)
+    z, ratios, found, tries = _compared(observed)
     as_receiver = observed.delivered.names.get_indexer(observed.sent.names)
     selves = np.flatnonzero(as_receiver >= 0), as_receiver[as_receiver >= 0]
     z[selves], ratios[selves] = 0, -np.inf
@@ -130,31 +130,35 @@ def _scores(observed: Observed) -> Scores:
     weights = np.maximum(weights, is_sure * ratios.clip(0) / best.clip(1) * (paired < 0.5) * 0.99)
     has_no_match = best < 0  # no stream matches, so the correlation has the last word
     partner = weights.argmax(axis=1)
-    main, agrees = (np.arange(len(z)), partner), _totals_agree(observed, partner)
+    main = np.arange(len(z)), partner
+    is_whole = _went_whole(observed, partner, found[main])
     diagnostics = {
         "confidence": np.maximum(paired * confidence, has_no_match * correlated).max(axis=1),
-        "matched": agrees & (ratios[main] > 0),
-        # Users of like activity have totals that agree by chance, so the match itself must be sure.
-        "accounted": agrees & is_sure[main],
+        "matched": is_whole & (ratios[main] > 0),
+        "accounted": is_whole & is_sure[main],
     }
     return Scores(z, normalised(weights), diagnostics)
 
 
-def _totals_agree(observed: Observed, partner: Ints) -> Bools:
-    """Mark the senders whose partner got as many packets as they sent, own loops apart."""
+def _went_whole(observed: Observed, partner: Ints, found: Rows) -> Bools:
+    """Mark the senders whose partner got as many packets as they sent, own loops apart.
+
+    Users of like activity have totals that agree by chance, so most must have been `found` there.
+    """
     sent, got = tally(observed.sent), np.append(tally(observed.delivered), 0)
     as_receiver = observed.delivered.names.get_indexer(observed.sent.names)
     fills = fills_with_loops(model_of(observed).cover)
     given = sent - fills * got[as_receiver]
     got[as_receiver] -= fills * sent
-    return np.asarray(np.abs(got[partner] - given) < 0.03 * given + 3 * np.sqrt(sent))
+    agrees = np.abs(got[partner] - given) < 0.03 * given + 3 * np.sqrt(sent)
+    return np.asarray(agrees & (2 * found > given))
 
 
-def _compared(observed: Observed) -> tuple[Floats, Floats, float]:
-    """Give the correlations' z, the streams' log likelihood ratios, and their tries."""
+def _compared(observed: Observed) -> tuple[Floats, Floats, Rows, float]:
+    """Give the correlations' z, and the streams' log likelihood ratios, packets and tries."""
     model, shape = model_of(observed), (len(observed.sent.names), len(observed.delivered.names))
     if (flows := _flows(observed)) is None:
-        return np.zeros(shape), np.full(shape, -np.inf), 0
+        return np.zeros(shape), np.full(shape, -np.inf), np.zeros(shape, np.float32), 0
     (grid, kernel, sends, deliveries), cover = flows, model.cover
     as_receiver = observed.delivered.names.get_indexer(observed.sent.names)
     as_sender = observed.sent.names.get_indexer(observed.delivered.names)
@@ -183,7 +187,7 @@ def _compared(observed: Observed) -> tuple[Floats, Floats, float]:
         if len(x.keys) and kept.any():
             loop_share = loop_total / sent.sum(axis=1).clip(1e-6)
             streams.add(x, inboxes.where(kept), loop_total[kept] / BINS, loop_share[kept])
-    return correlation.z().astype(float), streams.log_ratios(), streams.tries()
+    return correlation.z().astype(float), streams.log_ratios(), streams.found, streams.tries()
 
 
 def _is_stream(packets: Rows, loops: Rows) -> Bools:

@@ -24,6 +24,7 @@ class StreamMatches:
 
     With H the delay kernel, a share p of a stream of rate r arrives with covariance
     p r (I - p H H'). An unrelated stream has p r I. A receiver's own loops add noise to both.
+    `found` counts each pair's packets in the windows that match.
     """
 
     def __init__(self, shape: tuple[int, int], kernel: Floats, share: float) -> None:
@@ -40,7 +41,8 @@ class StreamMatches:
         self._meetings = 0
         self._run = np.full(shape, MISFIT, np.float32)
         self._best = np.full(shape, MISFIT, np.float32)
-        self._last = np.zeros(shape, np.int64)
+        self._last = np.zeros(shape, np.int32)
+        self.found = np.zeros(shape, np.float32)
 
     def add(self, x: Series, y: Series, loops: Rows, loop_share: Rows) -> None:
         """Take expected deliveries, and inboxes less the `loops` that are expected in each bin."""
@@ -59,9 +61,10 @@ class StreamMatches:
         surprise = ((unusual @ self._modes)[own] ** 2 / unrelated).sum(axis=1).clip(max=TYPICAL)
         constant = (surprise + (np.log(unrelated / related) - seen**2 / related).sum(axis=1)) / 2
         _extend(
-            (self._run, self._best, self._last),
+            (self._run, self._best, self._last, self.found),
             x.window,
             x.user,
+            x.values.sum(axis=1),
             np.dstack([expected, expected**2]),
             y.user,
             np.hstack([seen / related, -0.5 / related]).astype(np.float32),
@@ -82,9 +85,10 @@ class StreamMatches:
 
 @compiled_with(fastmath=True)
 def _extend(
-    state: tuple[Rows, Rows, Ints],
+    state: tuple[Rows, Rows, Ints, Rows],
     window: Ints,
     sender: Ints,
+    packets: Rows,
     x: Rows,
     receiver: Ints,
     y: Rows,
@@ -93,7 +97,7 @@ def _extend(
     first: Ints,
     stop: Ints,
 ) -> None:
-    run, best, last = state
+    run, best, last, found = state
     for a in range(len(sender)):
         i = sender[a]
         for b in range(first[a], stop[a]):
@@ -104,6 +108,7 @@ def _extend(
             run[i, j] = ratio + (max(so_far, -SWITCH) if last[i, j] else 0)
             best[i, j] = max(best[i, j], run[i, j])
             last[i, j] = window[a]
+            found[i, j] += packets[a] * (ratio > 0)
 
 
 def matching(log_ratios: Floats) -> Floats:
