@@ -8,6 +8,11 @@ background. Giving a column the weight w, and the rest 1 - w, has the likelihood
 A source is unrelated, or has a log-normal share w n / mass. The integral over w is by Laplace's
 method. Each delivery is told a column's weight as all other deliveries would have it, so that no
 chance meeting confirms itself.
+
+That takes deliveries to be independent, so a sender who meets one burst of a stranger's mail, or
+keeps a stranger's hours, is credited with every message. The fit therefore ends with more columns,
+the inbox's echoes, by which a delivery makes later ones likelier, as in a Hawkes process. A source
+loses most of the odds that they can explain as well. Its share stays that of the first fit.
 """
 
 import math
@@ -27,6 +32,8 @@ HOPELESS, LIKELY, CLEAR, SURE = -9.0, -2.0, 3.0, 1e3  # log odds
 VAGUE = 3.0  # the width of the prior on a column that is no relationship
 BLOCKS = 8  # of time, over which a pair's messages are compared with its sender's
 BACKGROUNDS = 3
+# An echo also takes the later messages of a true sender's burst, so it is not wholly believed.
+ECHO_WEIGHT, ECHO_SWEEPS = 0.8, 4
 
 # What is kept of a column. The last ones are its state between sweeps.
 SOURCE, RECEIVER, ODDS, WEIGHT, VARIANCE, RATIO, SCATTER = range(7)
@@ -225,6 +232,49 @@ def _admit(sources: Sources, column: Floats, inbox: _ReceiverFit) -> bool:
 
 
 @compiled
+def _renormalise(columns: Floats, inbox: _ReceiverFit) -> None:
+    """Sum afresh. The masses of a small inbox shrink together, down to the sums' rounding error."""
+    total = 0.0
+    for column in columns:
+        total += column[MASS]
+    inbox.rate[:], inbox.totals[1] = 0, 1
+    for column in columns:
+        column[MASS] /= total
+        for e in range(int(column[FIRST]), int(column[STOP])):
+            inbox.edges[1, e] /= total
+            inbox.rate[inbox.where[e]] += inbox.edges[1, e]
+
+
+@compiled
+def _settle(columns: Floats, inbox: _ReceiverFit, sweeps: int) -> None:
+    """Refit the columns in turn, until they stop moving."""
+    for _ in range(sweeps):
+        if inbox.totals[1] < 1e-4:
+            _renormalise(columns, inbox)
+        moved = 0.0
+        for c in range(len(columns)):
+            if c < BACKGROUNDS or columns[c, ODDS] > HOPELESS:
+                moved = max(moved, _update(columns[c], inbox) * (c >= BACKGROUNDS))
+        if moved < SETTLED:
+            break
+
+
+@compiled
+def _admit_echo(rounds: Ints, memory: float, column: Floats, inbox: _ReceiverFit) -> None:
+    """Give a column the inbox's own earlier deliveries, fading over `memory` rounds, and fit it."""
+    row, _, count, _, totals, where, edges = inbox
+    first, earlier, scale = int(column[FIRST]), 0.0, 2 * math.tanh(0.5 / memory) / totals[0]
+    for d in range(len(row)):
+        earlier *= math.exp((rounds[row[max(d - 1, 0)]] - rounds[row[d]]) / memory)
+        where[first + d], edges[1, first + d] = d, 0
+        edges[0, first + d] = scale * (earlier + (count[d] - 1) / 2)
+        earlier += count[d]
+    column[PRIOR], column[CENTRE], column[WIDTH], column[LOGIT] = LIKELY, -VAGUE, VAGUE, -1.0
+    column[STOP], column[MASS] = first + len(row), 0
+    _update(column, inbox)
+
+
+@compiled
 def _unexplained(sources: Sources, inbox: _ReceiverFit, pull: Floats) -> float:
     """Count the deliveries left to the background. `pull` gets each one's weight in a screen."""
     row, _, count, rate, _, _, edges = inbox
@@ -250,9 +300,14 @@ def fit_receivers(
     for j in receivers:
         longest = max(longest, inboxes[j + 1] - inboxes[j])
     room = max(min(longest * MOST_COLUMNS, MOST_EDGES), longest * (BACKGROUNDS + BATCH))
-    where, edges, pull = np.empty(room, np.int32), np.empty((4, room)), np.empty(longest)
+    echoes = len(sources.memories)
+    where, pull = np.empty(room + echoes * longest, np.int32), np.empty(longest)
+    edges = np.empty((4, len(where)))
     seen, sums = np.full(3 * senders, -1), np.zeros(2 * senders)
-    touched, columns = np.empty(2 * senders + 1, np.int32), np.empty((MOST_COLUMNS, FIELDS))
+    touched, columns = (
+        np.empty(2 * senders + 1, np.int32),
+        np.empty((MOST_COLUMNS + echoes, FIELDS)),
+    )
     screened = sources.delay[: sources.near].sum() / sources.delay.sum()
 
     for j in receivers:
@@ -289,13 +344,7 @@ def fit_receivers(
                     held += 1
                 else:
                     written = _write(column, results, written)
-            for _ in range(MOST_SWEEPS if screens else 2):
-                moved = 0.0
-                for c in range(held):
-                    if c < BACKGROUNDS or columns[c, ODDS] > HOPELESS:
-                        moved = max(moved, _update(columns[c], inbox) * (c >= BACKGROUNDS))
-                if moved < SETTLED:
-                    break
+            _settle(columns[:held], inbox, MOST_SWEEPS if screens else 2)
             likely, left = 0, _unexplained(sources, inbox, pull)
             for c in range(old, held):
                 likely += columns[c, ODDS] > LIKELY
@@ -306,6 +355,13 @@ def fit_receivers(
             if column[ODDS] > CLEAR:
                 column[SCATTER] = _scatter(sources, column, inbox)
             written = _write(column, results, written)
+        for c in range(held, held + echoes):
+            columns[c, FIRST] = columns[c - 1, STOP]
+            _admit_echo(sources.rounds, sources.memories[c - held], columns[c], inbox)
+        _settle(columns[: held + echoes], inbox, ECHO_SWEEPS)
+        for c in range(BACKGROUNDS, held):
+            result = results[written - held + c]
+            result[ODDS] -= ECHO_WEIGHT * max(result[ODDS] - columns[c, ODDS], 0)
     return written
 
 

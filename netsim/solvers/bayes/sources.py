@@ -21,6 +21,7 @@ SHIFT = 10  # a decoy's least shift, in lengths of the delay law
 # Among fewer senders, "everyone writes to this receiver" is a finding, and no background.
 CROWD = 10
 DAY = 86_400
+SPELL = 0.02  # of the time in view
 DECOYS_FIRST = 1 - 1e-6  # scales a decoy's spread, so that it wins ties in a screen
 
 Rows = tuple[Ints, Ints, Floats]  # a sparse matrix: where each row starts, columns and values
@@ -34,7 +35,8 @@ class Sources(NamedTuple):
     A send at `ticks[k]` leaves in row r with chance `delay[tick[r] - ticks[k]] * leave[r]`. The
     screen looks at the first `near` lags. `mass` is the number of deliveries expected of each
     source, and `spread` the deviation of its sends. `background` has three laws over the rows, for
-    deliveries that no source explains: steady, as all sends, and as all deliveries.
+    deliveries that no source explains: steady, as all sends, and as all deliveries. `rounds`
+    numbers the rows, and an inbox's echoes fade over `memories` of them: a burst's, and a spell's.
     """
 
     ticks: Ints
@@ -48,6 +50,8 @@ class Sources(NamedTuple):
     mass: Floats
     spread: Floats
     background: Floats
+    rounds: Ints
+    memories: Floats
     deliveries: float
     as_sender: Ints
     has_loops: bool
@@ -66,7 +70,9 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     loops = (counts.loops if counts.loops.nnz else counts.sent).tocoo()
 
     ticks_a_round = max((stays.tick[-1] - stays.tick[0]) / max(np.ptp(counts.rounds), 1), 1e-9)
-    shift, lap = _shifts(model, senders, SHIFT * max((near - soonest) / ticks_a_round, 1), seed)
+    width = max((near - soonest) / ticks_a_round, 1)
+    busy = np.ptp(np.quantile(counts.rounds, [0.1, 0.9]))
+    shift, lap = _shifts(model, senders, SHIFT * width, seed)
     copied, moved = _moved(counts.rounds[real.row], shift[real.col], lap, clock)
     later = counts.rounds.searchsorted(moved).clip(max=len(counts.rounds) - 1)
     decoy_tick = stays.tick[later] - (counts.rounds[later] - moved)
@@ -104,6 +110,8 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         # Of sources that send alike, the first one tried takes all. That must not favour a sender.
         spread=np.sqrt(sends.power(2).sum(axis=1)) * np.repeat([1, DECOYS_FIRST, 1], senders),
         background=np.array([steady, crowd, delivered]),
+        rounds=counts.rounds,
+        memories=np.array([width / 2, max(SPELL * busy, width)]),
         deliveries=float(delivered.sum()),
         as_sender=observed.sent.names.get_indexer(observed.delivered.names),
         has_loops=bool(counts.loops.nnz or model.has_background),
