@@ -12,6 +12,17 @@ import netsim
 MESSAGES = 400_000
 
 
+@netsim.behaviour_kind("scripted")
+def scripted(user, users: int, rate: float, until: float, shape: float, joint: float, stay: float):
+    """Send with gamma gaps, at times with a partner, and to one contact for a while."""
+    own = user.rng.gamma(shape, 1 / (shape * rate * (1 - joint)), round(2 * rate * until)).cumsum()
+    partner = np.random.default_rng(int(user.name) // 2)
+    times = np.sort(np.r_[own, partner.uniform(0, until, partner.poisson(joint * rate * until))])
+    picks = user.rng.choice(users, 8, replace=False)[user.rng.integers(8, size=len(times))]
+    last_drawn = np.maximum.accumulate(np.arange(len(times)) * (user.rng.random(len(times)) > stay))
+    yield user.send_many(times, picks[last_drawn], among=list(map(str, range(users))))
+
+
 def draw(seed: int) -> tuple[dict, dict]:
     """Draw a scenario and a request near the edge of the formula's conditions, on either side."""
     rng = np.random.default_rng([seed, 10])
@@ -56,6 +67,11 @@ def draw(seed: int) -> tuple[dict, dict]:
         "observer": rarely({"miss": 0.1, "jitter": 0.3, "start": rounds / 2}),
     }
     goal = str(rng.choice(["proportional", "maximin", "uniform"]))
+    if rng.random() < 0.4:
+        habits = {"shape": between(0.7, 2), "joint": between(0.1, 0.8), "stay": between(0.02, 0.4)}
+        script = {"kind": "scripted", "who": list(map(str, range(users))), "until": rounds}
+        script |= {"users": users, "rate": each_round, "shape": 1, "joint": 0, "stay": 0}
+        scenario["traffic"] = [script | rarely(habits, 0.4)]
     return scenario, {"budget": overhead * users * each_round, "goal": goal}
 
 

@@ -43,6 +43,7 @@ class Agent:
         self.name, self.label, self.env = name, label, world.scheduler.env
         self._world, self._scheduler = world, world.scheduler
         self._next_id: int | None = None
+        self._inbox: Inbox | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -63,7 +64,16 @@ class Agent:
         :meta private:
         """
         self.receive = inbox.receive  # type: ignore[method-assign]
+        self._inbox = inbox
         return inbox
+
+    @property
+    def has_listened(self) -> bool:
+        """Whether it has ever called `receive`.
+
+        :meta private:
+        """
+        return bool(self._inbox and self._inbox.receives)
 
     def wait_until(self, time: float) -> simpy.Event:
         """Give an event at exactly this time."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -23,27 +24,35 @@ class Behaviour:
     With `reads_inbox` false, no mail is kept for it. `contacts` are the users it writes to, and
     `rates` its messages per second to each, if those hold for the whole run. `total_rate` counts
     all that it sends per second, and `ends` is when a finite behaviour sends its last. One that is
-    `paced` posts drop messages as slots, and each of its user's real messages waits for a slot.
+    `paced` only calls `user.send_slots`, and each of its user's real messages waits for a slot.
     """
 
     reads_inbox: ClassVar[bool] = False
     paced: ClassVar[bool] = False
-    names_users: ClassVar[bool] = False  # during the run, who are not among its contacts
     contacts: Sequence[str] = ()
     rates: Floats | None = None
     rhythm: Rhythm | None = None  # by which those rates swing
-    total_rate = 0.0
     fills_pools = True  # as the dummies of senders and of mixes do not
     starts = math.inf  # when its timetable begins, if it has one
     ends: float | None = None
     cover_cuts: Sequence[float] = ()  # the times at which its dummies get fewer
+
+    @cached_property
+    def total_rate(self) -> float:
+        """By default, the sum of its `rates`."""
+        return 0.0 if self.rates is None else float(np.sum(self.rates))
+
+    @property
+    def names_users(self) -> bool:
+        """Whether it may write to users who are not its `contacts`: by default, if it has none."""
+        return not len(self.contacts)
 
     def rate_steps(self) -> list[tuple[float, Floats]]:
         """Give each time at which the rates to its `contacts` change, and what they gain.
 
         :meta private:
         """
-        return [] if self.rates is None else [(0, self.rates)]
+        return [] if self.rates is None else [(0, np.asarray(self.rates, float))]
 
     def timetable_left(self, name: str, now: float) -> Timetable | None:
         """Give what is left of its timetable.

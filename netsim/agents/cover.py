@@ -89,6 +89,8 @@ class DummyPeriod(NamedTuple):
 class DummySource(Behaviour):
     """One kind of dummy from one source."""
 
+    names_users = False
+
     def __init__(self, kind: int, periods: list[DummyPeriod]) -> None:
         self._kind, self._periods = kind, periods
         self.fills_pools = kind in (LOOP, DROP)
@@ -143,7 +145,7 @@ class ConstantRate(Behaviour):
     2000
     """
 
-    paced = True
+    paced, names_users = True, False
 
     def __init__(self, rate: float, regular: bool = False) -> None:
         pace = _Pace(rate=rate, regular=regular)

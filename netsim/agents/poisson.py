@@ -91,14 +91,23 @@ class Poisson(Behaviour):
             self._profiles.append(_checked(change.to, "change.to"))
         self.contacts = sum((tuple(names) for names, _ in self._profiles), ())
         self.total_rate = float(rates.sum())
-        self.rates, self.rhythm = None if habits.change else rates, habits.rhythm
+        self.rates = None if habits.change or self.names_users else rates
+        self.rhythm = habits.rhythm
+
+    @property
+    def names_users(self) -> bool:
+        """A subclass that replaces `__call__` may send anything, so its traffic is counted.
+
+        :meta private:
+        """
+        return type(self).__call__ is not Poisson.__call__
 
     def rate_steps(self) -> list[tuple[float, Floats]]:
         """Take a drift as a switch half way through it.
 
         :meta private:
         """
-        if not self._habits.change:
+        if not self._habits.change or self.names_users:
             return super().rate_steps()
         sizes = [len(rates) for _, rates in self._profiles]
         shares = np.concatenate([rates / (rates.sum() or 1) for _, rates in self._profiles])

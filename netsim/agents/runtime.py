@@ -97,6 +97,10 @@ class Engine:
         facts = declared(behaviour)
         if facts.starts < self.env.now:
             raise InputError("a replay starts at time 0; add it before the first run")
+        if facts.rates is not None and np.shape(facts.rates) != (len(facts.contacts),):
+            raise InputError(f"{name!r}: `rates` should list one number for each of its `contacts`")
+        if facts.paced and not facts.total_rate > 0:
+            raise InputError(f"{name!r} is paced; state its slots per second as `total_rate`")
         if facts.paced and name in self._senders:
             raise InputError(f"{name!r} has begun to send; pace it before it does")
         user = User(self.world, str(name), self._label(name, behaviour, label))
@@ -215,7 +219,7 @@ class Engine:
         """Give the profiles that are all of their senders' traffic, and what else is foreseen."""
         steady, changing, others, total = list[Profile](), list[Profile](), set(), 0.0
         waves: defaultdict[tuple[float, float], float] = defaultdict(float)
-        due, cuts = self._posted(), set[float]()
+        due, cuts, reacts = self._posted(), set[float](), False
         for user, script in self.behaviours[: self._started]:
             behaviour = declared(script)
             is_steady = behaviour.rates is not None and not user.since
@@ -226,6 +230,11 @@ class Engine:
                 total += behaviour.total_rate
                 if rhythm := behaviour.rhythm:
                     waves[rhythm.peak, rhythm.period] += behaviour.total_rate * rhythm.shared_depth
+            if user.has_sent_real and behaviour.paced:
+                raise SimulationError(
+                    f"a paced behaviour of {user.name!r} sent messages; give them to another"
+                )
+            reacts |= user.has_sent_real and user.has_listened
             if user.has_sent_real and not is_steady:
                 others.add(user.name)
             if timetable := behaviour.timetable_left(user.name, self.env.now):
@@ -236,6 +245,7 @@ class Engine:
             due,
             [(swing / total, *timing) for timing, swing in waves.items() if swing],
             cuts=sorted(cuts),
+            reacts=reacts,
         )
 
     def _posted(self) -> list[Timetable]:

@@ -14,7 +14,7 @@ from netsim.engine.blocks import Block
 from netsim.engine.kernel.tables import NOBODY
 from netsim.engine.mail import Message
 from netsim.errors import InputError
-from netsim.trace.codes import PAYLOAD, REAL
+from netsim.trace.codes import DROP, PAYLOAD, REAL
 
 MAX_MESSAGES = 1_000_000_000
 _WINDOWS_AHEAD = 4  # how much traffic all users together draw before its time
@@ -90,9 +90,7 @@ class User(Agent):
 
         `receivers` is one name, a name for each message, or positions in the names `among`.
         """
-        times = np.array(times, dtype=np.float64)
-        if times.ndim != 1 or not np.all((times >= self.env.now) & (times < np.inf)):
-            raise InputError(f"times should be a list of times from now, {self.env.now:g} s, on")
+        times = self._from_now(times)
         if not 0 < size < math.inf:
             raise InputError(f"size should be over 0, not {size}")
         numbers: Ints
@@ -108,6 +106,24 @@ class User(Agent):
         if (last := times.max(initial=self.env.now)) >= self.horizon:
             self._world.timetables.append((self.name, times, numbers))
         return self.wait_until(last)
+
+    def send_slots(self, times: ArrayLike) -> simpy.Event:
+        """Give a `paced` behaviour's user a slot at each time, and give the event of the last.
+
+        Each carries the user's oldest waiting message, or else a drop message.
+        """
+        if not self._scheduler.loop.user(self.number)["is_paced"]:
+            raise InputError("slots need a subclass of netsim.Behaviour with `paced = True`")
+        times, client = self._from_now(times), self.clients.get(self.name)
+        size = client.wire_size() if client else 1
+        self.post(times, np.full(len(times), NOBODY, np.int32), kind=DROP, size=size)
+        return self.wait_until(times.max(initial=self.env.now))
+
+    def _from_now(self, given: ArrayLike) -> Floats:
+        times = np.array(given, dtype=np.float64)
+        if times.ndim != 1 or not np.all((times >= self.env.now) & (times < np.inf)):
+            raise InputError(f"times should be a list of times from now, {self.env.now:g} s, on")
+        return times
 
     # The rest is for clients, and for behaviours that draw their traffic ahead in blocks.
 

@@ -19,7 +19,7 @@ class Inbox:
     So a timeout or an interrupt that comes first costs nothing. `on_first_receive` is called once.
     """
 
-    __slots__ = ("_count", "_env", "_waiting", "on_first_receive", "unread")
+    __slots__ = ("_env", "_waiting", "on_first_receive", "receives", "unread")
 
     def __init__(
         self, env: Environment, on_first_receive: Callable[["Inbox"], None] | None = None
@@ -27,13 +27,13 @@ class Inbox:
         self._env, self.on_first_receive = env, on_first_receive
         self.unread: deque[Any] = deque()
         self._waiting: list[_Receive] = []
-        self._count = 0
+        self.receives = 0
 
     def receive(self, timeout: float | None = None) -> simpy.Event:
         """Give the event of the next item, or of None after `timeout` seconds."""
         event = _new(_Receive)
         event.env, event.callbacks, event.inbox = self._env, [], self
-        event.number = self._count = self._count + 1
+        event.number = self.receives = self.receives + 1
         if self._waiting:
             self._first_awaited()
         elif self.on_first_receive:

@@ -46,8 +46,8 @@ def entropy(run: Run, targets: int = 1_000) -> Entropy:
     can rule out does not count: packets that are never delivered, those of another size, and those
     that were injected.
 
-    It needs honest mixes that pick at random from all that they hold. Any other raises
-    `InputError`, and so does a run too short for any target to have left.
+    It needs honest mixes that pick at random from all that they hold, or send it all at once. Any
+    other raises `InputError`, and so does a run too short for any target to have left.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.ThresholdPoolMix(threshold=100, keep=50), seed=1)

@@ -21,15 +21,8 @@ HELD, FRESH, LEAVING = range(STATES := 3)
 
 
 def check_model(mixes: Mixes) -> None:
-    """Refuse mixes for which the chain would give wrong chances."""
-    for name, facts in mixes.items():
-        if not facts["corrupt"] and not facts["memoryless"]:
-            raise InputError(
-                f"entropy needs mixes that pick at random from all that they hold, and {name!r} "
-                f"({facts['rule']}) is not known to; measure it with an attack. If your own mix "
-                "does, put `memoryless = True` in its class. A generator function gets one as the "
-                "method `process(self, node)` of a subclass of netsim.ProcessMix"
-            )
+    """Refuse mixes for which the chain would give wrong chances, whatever they held."""
+    for facts in mixes.values():
         if _fires_when_full_and_keeps_some(facts) and (facts["route_length"] or 1) > 1:
             raise InputError(
                 "entropy does not cover threshold pools on routes of a fixed length; use a timed "
@@ -151,6 +144,15 @@ class _Firings:
         mix = np.empty(len(self.time), np.int64)
         mix[self.left_at] = self.stays["mix"].cat.codes
         for number, (name, facts) in enumerate(self._mixes.items()):
+            # If every firing empties the pool, there is no pick, and so any rule will do.
+            if not facts["memoryless"] and (held_sent < held)[mix == number].any():
+                raise InputError(
+                    "entropy needs mixes that pick at random from all that they hold, and "
+                    f"{name!r} ({facts['rule']}) is not known to; measure it with an attack. If "
+                    "your own mix does, put `memoryless = True` in its class, and test that with "
+                    "netsim.check_mix. A generator function gets a class as the method "
+                    "`process(self, node)` of a subclass of netsim.ProcessMix"
+                )
             if _fires_when_full_and_keeps_some(facts):
                 full = (mix == number) & (fresh > 0) & (held + fresh >= facts["threshold"])
                 chance = _chance_when_full(name, facts, held[full], fresh[full], self.sent[full])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from netsim.base.settings import seconds
-from netsim.errors import InputError, unknown
+from netsim.errors import InputError, require_known
 from netsim.metrics.chain import check_model, label_chances
 from netsim.trace.run import Run
 
@@ -53,10 +53,8 @@ def likelihood_difference(
         raise InputError(f"the limit is {MOST_STAYS:,} stays in mixes; simulate less traffic")
     packets = run.packets
     real = packets[packets["kind"] == "real"]
+    require_known("sender", [one, other], real["sender"].unique())
     labels = [real.loc[real["sender"] == name, "id"].to_numpy() for name in (one, other)]
-    for name, label in zip((one, other), labels, strict=True):
-        if not len(label):
-            raise InputError(unknown("sender", name, real["sender"].unique()))
     stays = run.hops[run.hops["kind"] != "injected"]
     stays = stays.assign(size=stays["id"].map(packets.set_index("id")["size"]).fillna(0))
     chances = label_chances(stays, run.mixes, run.until, labels).set_axis(["p0", "p1"], axis=1)

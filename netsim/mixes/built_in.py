@@ -169,7 +169,7 @@ class ThresholdPoolMix(ThresholdMix):
         return Quota(self.keep)
 
     def delay_law(self) -> Flushes:
-        return Flushes(threshold=self.threshold, keeps=self.keep)
+        return Flushes(threshold=self.threshold, period=self.period, keeps=self.keep)
 
 
 @mix_kind("dynamic-pool")
@@ -195,4 +195,6 @@ class DynamicPoolMix(PoolMix):
         return max(self.keep + 1, math.ceil((1 - 1e-9) / self.fraction))
 
     def delay_law(self) -> Flushes:
-        return Flushes(period=self.period, keeps=self.keep, fraction=self.fraction)
+        return Flushes(
+            threshold=self.threshold, period=self.period, keeps=self.keep, fraction=self.fraction
+        )

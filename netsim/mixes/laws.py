@@ -35,4 +35,5 @@ def geometric(draws: Any, scale: float) -> Any:
 
 def batch_size(size: int, keep: int, fraction: float) -> Any:
     """Say how many of a pool leave under a `Quota`."""
-    return min(size - keep, np.floor(fraction * size + 1e-9))  # 0.29 * 100 falls just short of 29
+    most = np.floor(fraction * size + 1e-9)  # 0.29 * 100 falls just short of 29
+    return min(max(size - keep, 0), most)

@@ -1,5 +1,6 @@
 """The two interfaces on which every mix, built in or your own, is written."""
 
+import math
 from collections.abc import Callable, Generator
 from typing import Annotated, Any, ClassVar, Self
 
@@ -16,6 +17,8 @@ from netsim.trace.system import Flushes, Rounds
 Random = Callable[[], Floats]
 Size = Annotated[int, Field(ge=1)]
 
+_RULES = ("departures", "rounds_kept", "release", "process")
+
 
 class Mix(Settings):
     """A mixing rule. Its settings are annotated fields, checked when it is made.
@@ -30,15 +33,20 @@ class Mix(Settings):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        # A new rule must not inherit what was declared of the rule that it replaces.
-        own = vars(cls).keys()
-        if own & {"departures", "rounds_kept", "release", "process"}:
-            if "delay_law" not in own:
-                cls.delay_law = cls._law_of_any_rule  # type: ignore[method-assign]
-            if "closed_form" not in own:
-                cls.closed_form = Mix.closed_form  # type: ignore[method-assign]
-            if "memoryless" not in own:
-                cls.memoryless = None if "release" in own else False
+
+        def distance(name: str) -> float:
+            return next((n for n, base in enumerate(cls.__mro__) if name in vars(base)), math.inf)
+
+        # A new rule, even from a mix-in, must not inherit what was declared of the one it replaces.
+        rule = min(_RULES, key=distance)
+        undeclared = {
+            "delay_law": cls._law_of_any_rule,
+            "closed_form": Mix.closed_form,
+            "memoryless": None if rule == "release" else False,
+        }
+        for name, default in undeclared.items():
+            if distance(name) > distance(rule):
+                setattr(cls, name, default)
 
     @classmethod
     def __pydantic_on_complete__(cls) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from netsim.observation.monte_carlo import DelaySample, Replica
 from netsim.observation.recognition import recognised_law
 from netsim.solvers.rounds.delays import quantiles_of
 from netsim.trace.system import Flushes, Rounds
+from netsim.trace.viewpoint import Observer
 
 _MOST_SHARES = 64
 _MOST_MESSAGE_ROUNDS = 20_000_000  # an attack holds the time at which each begins
@@ -84,6 +86,8 @@ def closed_form(replica: Replica) -> Rounds | Flushes | None:
     law: Rounds | Flushes | None = rule.delay_law()
     if law is None and layout.has_processes:
         law = recognised_law(*replica.stays())
+    elif law is None and rule.independent and rule.firing_period:
+        law = _rounds_kept(replica, rule.firing_period, before, after)
     if law is None or (law.presumes_random_picks and not replica.picks_at_random()):
         return None
     if observer.resolution:
@@ -91,6 +95,18 @@ def closed_form(replica: Replica) -> Rounds | Flushes | None:
         if not law.by_timer_alone or any(span % observer.resolution for span in spans):
             return None
     return law.model_copy(update={"before": before, "after": after})
+
+
+def _rounds_kept(replica: Replica, period: float, before: float, after: float) -> Rounds | None:
+    """Measure the law of a timed pool that states none, unless it needs wider bins."""
+    sample = replace(replica, observer=Observer()).sample()
+    firings = (sample.delivered - after) / period
+    if not len(firings) or not np.allclose(firings, firings.round(), rtol=0, atol=1e-4):
+        return None
+    kept = firings.round().astype(np.int64) - 1 - ticks(sample.sent + before, period)
+    if np.quantile(kept, 0.99) > _MOST_SHARES:
+        return None
+    return _tabulate(kept, period=period).model_copy(update={"timed": True})
 
 
 def common_period(layout: Layout) -> float | None:

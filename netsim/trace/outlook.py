@@ -55,6 +55,7 @@ class Outlook(NamedTuple):
     `due` are the messages set for after the run. Each of the `waves` is the amplitude, peak and
     period of a cosine by which the configured traffic swings, as a share of its mean. `watched` are
     the users in view, unless all are. `cuts` are the times at which some dummies get fewer.
+    Someone `reacts` if a behaviour that sent messages also read its mail.
     """
 
     profiles: Sequence[Profile] = ()
@@ -62,6 +63,7 @@ class Outlook(NamedTuple):
     waves: Sequence[Sequence[float]] = ()
     watched: Sequence[str] | None = None
     cuts: Sequence[float] = ()
+    reacts: bool = False
 
     def activity(self, start: Floats, end: float) -> Floats:
         """Give the seconds from each start to the end, weighted by the `waves`.

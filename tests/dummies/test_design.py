@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,11 +56,39 @@ def test_other_systems_are_flagged_and_still_predicted(tables):
 
 @pytest.mark.parametrize(
     ("habit", "broken"),
-    [({"rhythm": {"depth": 0.3}}, "steady rates"), ({"recipients": 3}, "Poisson senders")],
+    [({"rhythm": {"depth": 0.2}}, "steady rates"), ({"recipients": 3}, "Poisson senders")],
 )
 def test_habits_are_noticed_without_running_all_the_traffic(habit, broken):
     design = netsim.design_dummies(scenario(traffic=[CROWD | habit], duration="2 days"), 400)
     assert [each.name for each in design.conditions if not each.holds] == [broken]
+
+
+def scripted(user, shape=1, joint=0, stay=0, listens=False):
+    number = int(user.name)
+    own = user.rng.gamma(shape, 1 / (shape * (2 - joint)), 2000).cumsum()
+    times = np.sort(np.r_[own, np.random.default_rng(number // 2).uniform(0, 1000, 1000 * joint)])
+    picks = user.rng.integers(1, 9, len(times))
+    picks = picks[np.arange(len(times)) // (1 + stay)]
+    user.send_many(times, (number + picks) % 20, among=list(map(str, range(20))))
+    yield user.receive() if listens else user.env.timeout(0)
+
+
+@pytest.mark.parametrize(
+    ("habit", "broken"),
+    [
+        ({}, []),
+        ({"shape": 2}, ["Poisson senders"]),
+        ({"joint": 1}, ["independent senders"]),
+        ({"stay": 1}, ["independent choices"]),
+        ({"listens": True}, ["the paper's model"]),
+    ],
+)
+def test_scripted_users_meet_the_conditions_only_if_they_act_as_the_formula_says(habit, broken):
+    sim = netsim.Simulation(mix := netsim.TimedMix(period=1), seed=1)
+    for number in range(20):
+        sim.add_user(str(number), partial(scripted, **habit))
+    design = netsim.design_dummies(sim.run(until=900), 20, mix=mix)
+    assert [each.name for each in design.conditions if not each.holds] == broken
 
 
 def test_what_the_formula_leaves_out_is_named():

@@ -75,9 +75,9 @@ class Workload:
             log = partial(_log, pilot, start, end)
             always = scenario.observer.model_copy(update={"start": 0.0, "end": None})
             simulation = _replayer(log, scenario.network, scenario.seed, always)
-        found = cls._of_pilot(pilot, start, end, simulation)
+        found = cls._of_pilot(pilot, start, end, simulation, _extras(scenario))
         opens, closes = scenario.observer.window(start + found.duration)
-        return replace(found, watched=closes - max(opens, start), extras=_extras(scenario, bare))
+        return replace(found, watched=closes - max(opens, start))
 
     @classmethod
     def of_run(cls, run: Run, start: float, end: float, network: Network) -> Self:
@@ -86,7 +86,8 @@ class Workload:
         _refuse_cover({"loops or drops": any(kind.isin(_OWN_COVER).any() for kind in kinds)})
         pilot = Counted(run, run.until)
         replay = _replayer(partial(_log, pilot, start, end), network, run.seed)
-        return replace(cls._of_pilot(pilot, start, end, replay), extras=_losses(network))
+        extras = ("clients",) * bool(run.gateways) + _losses(network)
+        return cls._of_pilot(pilot, start, end, replay, extras)
 
     @classmethod
     def of_logs(
@@ -108,15 +109,17 @@ class Workload:
         )
 
     @classmethod
-    def _of_pilot(cls, pilot: Pilot, start: float, end: float, simulation: SetUp) -> Self:
+    def _of_pilot(
+        cls, pilot: Pilot, start: float, end: float, simulation: SetUp, extras: tuple[str, ...]
+    ) -> Self:
         traffic, length = pilot.traffic(start, end), length_of(pilot, start, end)
         sends = partial(pilot.sends, start, end)
-        return cls(traffic, length, length, sends, pilot.load(start, end), simulation)
+        extras += ("users who react to their mail",) * pilot.reacts
+        return cls(traffic, length, length, sends, pilot.load(start, end), simulation, extras)
 
 
-def _extras(scenario: Scenario, sim: Simulation) -> tuple[str, ...]:
+def _extras(scenario: Scenario) -> tuple[str, ...]:
     observer = scenario.observer
-    behaviours = [declared(script) for _, script in sim.behaviours]
     found = {
         "what the observer misses": observer.users is not None or observer.miss,
         "the observer's clock errors": observer.jitter or observer.resolution,
@@ -124,7 +127,6 @@ def _extras(scenario: Scenario, sim: Simulation) -> tuple[str, ...]:
         "what the observer sees inside the network": observer.corrupt or observer.links,
         "active adversaries": scenario.has_taps,
         "clients": scenario.clients,
-        "users who react to their mail": any(each.reads_inbox for each in behaviours),
     }
     return (*(extra for extra, is_there in found.items() if is_there), *_losses(scenario.network))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,11 @@ class Counted:
     run: Run
     duration: float
 
+    @property
+    def reacts(self) -> bool:
+        """Whether some user's sending may follow from their mail."""
+        return self.run.outlook.reacts
+
     def pieces(self, start: float, end: float, ordered: bool = True) -> Iterator[pd.DataFrame]:
         """Give the real messages: `time`, `sender` and `receiver`."""
         for piece in self.run.truth.messages(ordered):
@@ -49,13 +55,14 @@ class Counted:
         return _traffic(pd.concat(tables), f"from {start:g} s to {start + length:g} s")
 
     def sends(self, start: float, end: float) -> pd.DataFrame:
-        """Give the `time` of the first real messages, and a number for their `user`."""
-        time, user = np.empty(0), np.empty(0, np.int32)
+        """Give the `time` of the first real messages, and numbers for `user` and `receiver`."""
+        parts: list[Any] = [(np.empty(0), np.empty(0, int), np.empty(0, int))]
         for piece in self.pieces(start, end):
-            time, user = np.append(time, piece["time"]), np.append(user, piece["sender"].cat.codes)
-            if len(time) >= SAMPLE:
+            parts.append((piece["time"], piece["sender"].cat.codes, piece["receiver"].cat.codes))
+            if sum(len(part[0]) for part in parts) >= SAMPLE:
                 break
-        return pd.DataFrame({"time": time, "user": user})
+        columns = map(np.concatenate, zip(*parts, strict=True))
+        return pd.DataFrame(dict(zip(("time", "user", "receiver"), columns, strict=True)))
 
     def load(self, start: float, end: float) -> Floats:
         """Give times at which the mix gets a message."""
@@ -68,6 +75,7 @@ class Configured:
 
     behaviours: list[tuple[str, Behaviour]]
     duration: float
+    reacts = False
 
     def traffic(self, start: float, end: float) -> Traffic:
         length_of(self, start, end)
@@ -98,7 +106,7 @@ class Configured:
 
     @cached_property
     def _totals(self) -> Floats:
-        return np.array([b.rates.sum() for _, b in self.behaviours if b.rates is not None])
+        return np.array([np.sum(b.rates) for _, b in self.behaviours if b.rates is not None])
 
 
 Pilot = Counted | Configured
@@ -116,7 +124,7 @@ def pilot_of(
         pieces = Counted(run, run.until).pieces(0, math.inf, ordered=False)
         return Counted(run, just_after(max(piece["time"].max() for piece in pieces)))
     stated = [(name, declared(script)) for name, script in sim.behaviours]
-    if all(behaviour.rates is not None for _, behaviour in stated):
+    if all(each.rates is not None and not each.reads_inbox for _, each in stated):
         return Configured(stated, duration)
     return Counted(run := sim.run(min(duration, until), progress=progress), run.until)
 
