@@ -9,6 +9,7 @@ from scipy import special
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Bools, Floats, Ints
+from netsim.errors import NetsimError
 from netsim.solvers.bayes import belief_propagation as loops
 from netsim.solvers.bayes.belief_propagation import SharePrior
 from netsim.solvers.bayes.sources import Sources, rows_of
@@ -77,6 +78,8 @@ class Fitter:
         results = results[
             : loops.fit_receivers(self.sources, prior, self._known, receivers, results)
         ]
+        if np.isnan(results).any():  # it would spread to the prior, and hide every pair
+            raise NetsimError("bayes failed numerically on this observation; use another method")
         results = results[results[:, loops.SOURCE] < len(self.sources.mass) // 3 * 2]
         source, receiver = results[:, [loops.SOURCE, loops.RECEIVER]].T.astype(np.int32)
         odds, weight, variance, ratio, scatter = results[:, loops.ODDS :].T.copy()

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats
+from netsim.solvers.bayes.activity import with_activity
 from netsim.solvers.bayes.mixture import mixture_posterior
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sources import sources_of
@@ -56,11 +57,12 @@ class Mixtures(NamedTuple):
     ) -> Solved:
         """Solve one view, on its own counts unless others are given."""
         model, senders = model_of(view), self.known.shape[0]
-        counts = counts or model.counts()
+        given, counts = counts, counts or model.counts()
         if not len(counts.rounds):  # the view ends before the first round does
             return Solved(view, counts, Posterior.blank(senders, {}), np.zeros(senders))
+        weighed = given or with_activity(view, counts)
         # A view that sets some deliveries aside is partial, though no sender is hidden.
-        sources = sources_of(view, counts, self.seed, not self.observed.system.partial)
+        sources = sources_of(view, weighed, self.seed, not self.observed.system.partial)
         posterior = mixture_posterior(sources, counts.sent, self.known, model.noticed, progress)
         return Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
 

@@ -1,0 +1,48 @@
+"""Dummies are steady and people are not, so a send's neighbours tell which it is."""
+
+import numpy as np
+import pytest
+
+import netsim
+from analysis import random_systems  # noqa: F401  # registers the kind "chat"
+from netsim.solvers.bayes.activity import with_activity
+from netsim.solvers.rounds import model_of
+
+SESSIONS = {"on": "1 h", "off": "3 h"}
+
+
+def simulate(traffic, mean_delay, **system):
+    mix = {"kind": "continuous", "mean_delay": mean_delay}
+    basics = {"seed": 2, "duration": "2 days", "mix": mix, "dummies": {"loops": 5e-4}}
+    return netsim.Scenario(basics | {"traffic": [traffic]} | system).run()
+
+
+@pytest.mark.parametrize(
+    ("habits", "is_telling"),
+    [({}, False), ({"bursts": {"size": 4, "gap": 20}}, True), ({"online": SESSIONS}, True)],
+)
+def test_the_chances_of_being_real_match_the_truth(habits, is_telling):
+    run = simulate({"kind": "poisson", "users": 80, "rate": 5e-4, "contacts": 3} | habits, 0.01)
+    observed, model = run.observed, model_of(run.observed)
+    counts = with_activity(observed, model.counts())
+    real = run.messages.query("kind == 'real'")
+    truth = np.zeros(counts.real.shape[0] * 80, np.int8)
+    rows = counts.rounds.searchsorted(model.clock.of_sends(np.sort(real["sent"]), 0))
+    truth[rows * 80 + observed.sent.names.get_indexer(real.sort_values("sent")["sender"])] = 1
+    sends = counts.real.tocoo()
+    chance, is_real = sends.data, truth[sends.row * 80 + sends.col]
+    for part in np.array_split(np.argsort(chance, kind="stable"), 4):
+        assert is_real[part].mean() == pytest.approx(chance[part].mean(), abs=0.05)
+    assert (chance.std() > 0.15) == is_telling
+    np.testing.assert_allclose((counts.real + counts.loops).toarray(), counts.sent.toarray())
+
+
+@pytest.mark.parametrize("knows_dummies", [True, False])
+def test_a_chat_is_not_taken_for_each_partners_own_loops(knows_dummies):
+    who = [f"chat{number}" for number in range(40)]
+    chat = {"kind": "chat", "who": who, "messages": 60, "sessions": 5, "gap": 20, "seed": 2}
+    run = simulate(chat, 400, observer={"knows_dummies": knows_dummies})
+    found = netsim.measure_exposure(netsim.attack(run.observed, "bayes"), run)
+    assert found.named == 40
+    assert found.links - found.false_links >= 38
+    assert found.false_links <= 2
