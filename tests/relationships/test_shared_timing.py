@@ -87,6 +87,22 @@ def test_watched_users_are_not_blamed_for_the_mail_of_their_unwatched_group(mix)
     assert found.named > 0.7 * found.senders
 
 
+def hours(rng, number):
+    """Ten groups write in bursts, within a few hours of their own each day."""
+    starts = DAY * (rng.integers(0, DAYS, 25) + number % 10 / 12) + rng.exponential(3600, 25)
+    return (starts[:, None] + rng.exponential(40, (25, 4)).cumsum(axis=1)) % (DAYS * DAY)
+
+
+@pytest.mark.parametrize("mix", MIXES[::2], ids=lambda mix: type(mix).__name__)
+def test_watched_users_are_not_blamed_for_the_bursts_and_hours_of_strangers(mix):
+    observer = netsim.Observer(users=[f"u{number}" for number in range(USERS // 2)])
+    assert netsim.attack(unrelated(hours, mix, observer=observer)).links().empty
+    run = simulate(hours, mix, 1, observer=observer)
+    found = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert found.false_links <= 2
+    assert found.links > found.relationships / 2
+
+
 @pytest.mark.parametrize("solver", ["auto", "matching"])
 @pytest.mark.parametrize("apart", [0, 40])
 def test_two_who_send_together_are_told_apart_only_by_what_they_send_alone(solver, apart):

@@ -14,7 +14,7 @@ from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.belief_propagation import SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.sources import Sources, convolved, real_sends, rows_of
-from netsim.solvers.chance import CONTROL_MESSAGES, TAIL, as_good, beats, departed, rescaled
+from netsim.solvers.chance import CONTROL_MESSAGES, as_good, beats, departed, rescaled
 
 FOLDS = 4  # so that the background of each control is made of most of the senders
 
@@ -45,20 +45,17 @@ def blamed_for_timing(
         partner[sources.as_sender[surest.receiver]] = surest.source
         one, other = blamed.source, blamed.receiver
         blamed = blamed.where((one != partner[other]) & (other != partner[one]))
-    # Senders score more often than their decoys by some factor here, and so in real inboxes too.
-    more, fewer = (np.count_nonzero(each.odds > 0) + TAIL for each in (blamed, by_chance))
-    like_decoys = more / fewer * as_good(fits.odds, decoys.odds)
-    if not beats(blamed.odds, by_chance.odds):
-        return like_decoys
+        # With every sender in view, no inbox lacks its own, so only clearly shared timing counts.
+        if not beats(blamed.odds, by_chance.odds):
+            return np.zeros(len(fits.odds))
+    scale = receivers / len(chosen)
+    if not sources.is_balanced:
+        return scale * as_good(fits.odds, blamed.odds)
     # Where the totals must balance, a stranger is blamed only for mail that no link explains.
     explained = np.exp(links.log_share) @ sources.mass[links.source] / sources.deliveries
-    at_stake = max(1 - float(explained), 0) if sources.is_balanced else 1
-    scale = receivers / len(chosen)
     # An inbox may be more or less bursty than a sender, which the two sets of decoys show.
     odds = rescaled(blamed.odds, by_chance.odds, decoys.odds, scale)
-    if not sources.is_balanced:  # decoys that miss the busy times must not excuse a stranger
-        odds = np.maximum(odds, blamed.odds)
-    return np.maximum(like_decoys, at_stake * scale * as_good(fits.odds, odds))
+    return max(1 - float(explained), 0) * scale * as_good(fits.odds, odds)
 
 
 def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple[Ints, Sources]]:
