@@ -9,7 +9,7 @@ import numpy as np
 
 from netsim.base.arrays import Floats
 from netsim.observation.monte_carlo import DelaySample, Replica
-from netsim.solvers.rounds.delays import quantiles_of
+from netsim.solvers.rounds.delays import counted_by, quantiles_of
 from netsim.trace.system import Replay
 
 GAIN = 2  # in evidence, for which another law is worth having
@@ -29,7 +29,8 @@ def uneven_delays(
     `waits` and `is_obscured` are as for `delay_law`, and `polls` are the clients' periods.
     """
     # A pool that fires on a count is followed by its firings, unless mailboxes hide those.
-    may_swing = replica.has_queues or (waits and replica.fires_on_count)
+    hides_firings = bool(waits and replica.fires_on_count)
+    may_swing = replica.has_queues or hides_firings
     if not (may_swing or replica.layout.pinned or len(polls) > 1) or not replica.sends.count:
         return {}
     sample, fields = replica.usual_sample, dict[str, Any]()
@@ -39,23 +40,11 @@ def uneven_delays(
     free = _free_flowing(replica) if replica.has_queues else delays
     is_congested = _evidence(free, width) > GAIN * _evidence(delays, width)
 
-    if replica.can_replay and (is_congested or (waits and replica.fires_on_count)):
-        sent, left = _departures(replace(replica, replay=1).sample())
-        other = replace(replica, replay=2).sample()
-        rest = other.delivered - np.interp(other.sent, sent, left) if len(sent) else delays
-        if _evidence(rest, width) > _evidence(delays, width):
-            sample, delays = other, rest
-            rest = rest[np.isfinite(rest)]
-            whole, prompt = (
-                quantiles_of(rest + (waits(len(rest), offline=each) if waits else 0), resolution)
-                for each in (True, False)
-            )
-            fields["replay"] = Replay(
-                sent=sent.tolist(),
-                left=left.tolist(),
-                delay_quantiles=whole,
-                prompt_quantiles=prompt,
-            )
+    if replica.can_replay and (is_congested or hides_firings):
+        by_count = hides_firings and not any(polls)
+        other, rest, replay = _replayed(replica, waits, by_count)
+        if by_count or _evidence(rest, width) > _evidence(delays, width):
+            sample, delays, fields["replay"] = other, rest, replay
     if is_congested:
         # The replica starts empty, and its packets are all of one size.
         is_alike = not (is_obscured or replica.observer.start or np.ptp(replica.sends.sizes()))
@@ -79,6 +68,30 @@ def _free_flowing(replica: Replica) -> Floats:
     }
     sample = replace(replica, layout=replica.layout._replace(edges=edges)).sample()
     return sample.delivered - sample.sent
+
+
+def _replayed(
+    replica: Replica, waits: Callable[..., Floats] | None, by_count: bool
+) -> tuple[DelaySample, Floats, Replay | None]:
+    """Predict departures by one replay, and give another with the delays that it leaves over."""
+    sent, left = _departures(replace(replica, replay=1).sample())
+    other = replace(replica, replay=2).sample()
+    if not (len(sent) and np.isfinite(other.delivered).any()):
+        return other, other.delivered - other.sent, None
+    rest = other.delivered - np.interp(other.sent, sent, left)
+    if by_count:
+        ticks = np.interp(other.seen, sent, left)
+        rest = counted_by(ticks, other.delivered) - counted_by(ticks, other.delivered - rest)
+    arrived = rest[np.isfinite(rest)]
+    whole, prompt = (
+        quantiles_of(
+            arrived + (waits(len(arrived), offline=offline) if waits else 0),
+            replica.observer.resolution,
+        )
+        for offline in (True, False)
+    )
+    laws = {"delay_quantiles": whole, "prompt_quantiles": prompt}
+    return other, rest, Replay(sent=sent.tolist(), left=left.tolist(), by_count=by_count, **laws)
 
 
 def _departures(sample: DelaySample) -> tuple[Floats, Floats]:

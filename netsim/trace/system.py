@@ -129,13 +129,14 @@ class Replay(Settings):
     """When each send is expected to leave, from simulating the observed sends.
 
     A send at `sent[k]` leaves at about `left[k]`. The quantiles are those of `System` and `Prompt`,
-    for the delay that remains.
+    for the delay that remains. If `by_count`, that is on a clock which ticks once for each batch.
     """
 
     sent: tuple[FiniteFloat, ...] = Field(repr=False)
     left: tuple[FiniteFloat, ...] = Field(repr=False)
     delay_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
     prompt_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
+    by_count: bool = False
 
 
 class System(Settings):

@@ -21,6 +21,7 @@ SHIFT = 10  # a decoy's least shift, in lengths of the delay law
 # Among fewer senders, "everyone writes to this receiver" is a finding, and no background.
 CROWD = 10
 DAY = 86_400
+MOST_DEPARTURES = 2  # expected of one send in one round: 1, with room for the noise of counts
 SPELL = 0.02  # of the time in view
 DECOYS_FIRST = 1 - 1e-6  # scales a decoy's spread, so that it wins ties in a screen
 
@@ -95,8 +96,11 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     in_time = np.interp(ticks, stays.tick, 1 - stays.inside)
     if model.is_crowded and sees_all_senders:
         # Where messages hold each other up, how many left says nothing of whose they were.
-        inside = convolved(stays.tick, entered + counts.loops.sum(axis=1), stays.tick, delay)
+        held = entered + counts.loops.sum(axis=1)
+        inside, squares = (convolved(stays.tick, held, stays.tick, delay**k) for k in (1, 2))
         leave = np.divide(delivered, inside, out=np.zeros(len(leave)), where=inside > 0)
+        # A send leaves only once. The surplus, as when a slow route empties, is background.
+        leave = np.minimum(leave, MOST_DEPARTURES * inside / squares.clip(1e-300))
         leave *= entered @ (1 - stays.inside) / (leave @ crowd + 1e-300)
         in_time = convolved(-stays.tick[::-1], leave[::-1].copy(), -ticks[::-1], delay)[::-1]
     lasts = clock.begins(counts.rounds + 1) - clock.begins(counts.rounds)

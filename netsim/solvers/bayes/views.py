@@ -11,7 +11,7 @@ from netsim.solvers.bayes.activity import with_activity
 from netsim.solvers.bayes.mixture import mixture_posterior
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sources import sources_of
-from netsim.solvers.chance import discoveries
+from netsim.solvers.chance import FALSE_ALARM_RATE, discoveries
 from netsim.solvers.methods import Progress
 from netsim.solvers.rounds import Counts, model_of
 from netsim.solvers.rounds.sharpening import pair_views, replayed, sharpened
@@ -34,9 +34,9 @@ class Solved(NamedTuple):
 
     @property
     def links(self) -> float:
-        """The true links expected. Where there are none, pairs in doubt break a tie."""
+        """The pairs beyond doubt. The rest, which a wrong law multiplies, only break a tie."""
         doubt = self.posterior.doubt
-        return float((1 - doubt) @ np.where(discoveries(doubt), 1, 1e-3))
+        return float((1 - doubt) @ np.where(doubt < FALSE_ALARM_RATE, 1, 1e-3))
 
     @property
     def exposes_most(self) -> bool:

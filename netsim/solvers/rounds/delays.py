@@ -34,6 +34,25 @@ def untied(times: Floats) -> Floats:
     return np.sort(times + 4 * np.spacing(times) * earlier)
 
 
+def instants(times: Floats) -> Floats:
+    """Give the distinct times, a little early, since replayed ones have rounding errors."""
+    slack = 1e-3 * (times[-1] - times[0]) / len(times) if len(times) else 0
+    distinct: Floats = times[np.diff(times, prepend=-np.inf) > slack] - slack
+    return distinct
+
+
+def counted_by(departures: Floats, times: Floats) -> Floats:
+    """Read a clock that advances evenly at each distinct time of `departures`.
+
+    >>> counted_by(np.array([0.0, 1, 1, 8]), np.array([0.5, 1, 8])).round(1).tolist()
+    [0.0, 4.0, 8.0]
+    """
+    ticks = instants(departures)
+    gap = np.ptp(ticks) / max(len(ticks) - 1, 1)
+    passed = ticks.searchsorted(times, "right") - 1
+    return np.where(np.isnan(times), np.nan, departures[0] + gap * passed)
+
+
 @dataclass(frozen=True)
 class DelayLaw:
     """A distribution whose `cdf` is `levels` at `seconds`, and linear in between.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from netsim.base.arrays import Floats
-from netsim.solvers.rounds.delays import DelayLaw, untied
+from netsim.solvers.rounds.delays import DelayLaw, counted_by, instants, untied
 from netsim.solvers.rounds.model import shares_of
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
@@ -40,6 +40,11 @@ def pair_views(observed: Observed) -> list[Observed]:
     ]
 
 
+def moved(side: Sightings, times: Floats) -> Sightings:
+    """Give the rows new times, which are in order."""
+    return Sightings.whole(side.names, (times, side.arrays()[1]), side.sizes())
+
+
 def with_system(observed: Observed, **fields: Any) -> Observed:
     """Change some of the public parameters."""
     return replace(observed, system=observed.system.model_copy(update=fields))
@@ -49,15 +54,20 @@ def replayed(observed: Observed) -> Observed:
     """Move each send to the time at which it is expected to leave, if there is a replay."""
     if not (replay := observed.system.replay):
         return observed
-    (times, users), prompt = observed.sent.arrays(), observed.system.prompt
+    times, prompt = observed.sent.arrays()[0], observed.system.prompt
     left = np.interp(untied(times), replay.sent, replay.left)
-    sent = Sightings.whole(observed.sent.names, (left, users), observed.sent.sizes())
+    if replay.by_count and len(left):
+        # Decoys would fall into the gaps between batches, where no sender can be.
+        read = counted_by(left, np.append(observed.delivered.arrays()[0], observed.end))
+        observed = replace(observed, delivered=moved(observed.delivered, read[:-1]), end=read[-1])
+        left = counted_by(left, left)
+    observed = replace(observed, sent=moved(observed.sent, left))
     if prompt:
         law = replay.prompt_quantiles
         prompt = Prompt(share=prompt.share, delay=tabulated(observed, law), delay_quantiles=law)
     law = replay.delay_quantiles
     return with_system(
-        replace(observed, sent=sent),
+        observed,
         delay=tabulated(observed, law),
         delay_quantiles=law,
         prompt=prompt,
@@ -84,8 +94,9 @@ def tabulated(observed: Observed, quantiles: tuple[float, ...]) -> Rounds:
     """
     delay, usual = DelayLaw.of_quantiles(quantiles), observed.system.delay
     least, most = delay.ppf([0.001, 0.999]).tolist()
-    # Bins of one send tell senders apart. Finer ones would show only whose send fired a mix.
-    finest = max(_gap(observed), (most - least) / MOST_BINS)
+    # Bins of one send or batch tell senders apart. Finer ones show only whose send fired a mix.
+    times = instants(observed.sent.arrays()[0])
+    finest = max((observed.end - observed.start) / max(len(times), 1), (most - least) / MOST_BINS)
     doublings = np.arange(np.log2(max((most - least) / finest, 2))).tolist()
     laws = [_binned(delay, least, most, finest * 2**step) for step in reversed(doublings)]
     best = max(map(_evidence, laws))

@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats, Ints
-from netsim.solvers.rounds.sharpening import MOST_BINS, with_system
+from netsim.solvers.rounds.sharpening import MOST_BINS, moved, with_system
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
 from netsim.trace.system import Rounds
@@ -38,12 +38,10 @@ def tracked(observed: Observed) -> Observed | None:
     best = max((_path(observed, bins) for bins in sizes), key=lambda each: each.z, default=None)
     if not best or best.z < SIGNIFICANT:
         return None
-    times, users = observed.delivered.arrays()
+    times = observed.delivered.arrays()[0]
     edges = observed.start + np.linspace(0, span, len(best.lags))
-    moved = np.maximum.accumulate(times - np.interp(times, edges, best.lags))
-    delivered = Sightings.whole(
-        observed.delivered.names, (moved, users), observed.delivered.sizes()
-    )
+    earlier = np.maximum.accumulate(times - np.interp(times, edges, best.lags))
+    delivered = moved(observed.delivered, earlier)
     width = best.width / 4
     law = Rounds(
         period=width,
