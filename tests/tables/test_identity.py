@@ -1,6 +1,9 @@
 """Logs in which several columns, or several readings of a comma, could say who someone is."""
 
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from netsim import InputError
 from netsim.trace.tables.logs import read_log
@@ -58,3 +61,20 @@ def test_people_are_read_from_what_tells_them_apart(read, table, meant):
 def test_what_stays_open_is_asked_about(read, table, reason):
     with pytest.raises(InputError, match=reason):
         read(*table)
+
+
+PLAIN = ["7", "10.0.0.1", "ann", "NA", "Ann Lee", "a@x.org", "-"]
+NEARLY = ["7.0", "7.00", "7 7", " ann", "ann ", "A@x.org", "a@x@y", "@x", "", "unlisted-recipients"]
+
+
+@settings(max_examples=120)
+@given(st.tuples(*[st.sampled_from(2 * PLAIN + NEARLY)] * 3))
+def test_plain_names_are_read_as_the_parser_would_read_them(names):
+    def read(**more):
+        log = {"time": [0, 1, 2], "from": ["skipped", *names[:1] * 2], "to": ["A@b", *names[1:]]}
+        try:
+            return read_log(pd.DataFrame(log | more)[1:]).to_numpy().tolist()
+        except InputError as error:
+            return str(error)
+
+    assert read() == read(cc="")  # a second list of people is always parsed

@@ -18,6 +18,8 @@ from netsim.errors import InputError
 
 LARGEST = 1e30  # time or rate: far past any real one, and safe from overflow in any unit
 
+_STRINGS: Any = pd.StringDtype(na_value=np.nan)
+
 # The two ways to write a number: (decimal mark, marks between thousands).
 _STYLES = ((".", ", '\u00a0\u202f"), (",", ". '\u00a0\u202f"))
 
@@ -66,7 +68,8 @@ class Column:
         ):  # whole numbers, which a gap made pandas read as floats
             with suppress(pa.ArrowInvalid):
                 cells = cells.cast(pa.int64())
-        return pc.fill_null(cells.cast(pa.large_string()), "")
+        text = cells if cells.type == pa.large_string() else cells.cast(pa.large_string())
+        return pc.fill_null(text, "") if text.null_count else text
 
     def matches(self, pattern: str) -> Bools:
         """Tell for each cell whether a regular expression is found in it."""
@@ -77,7 +80,7 @@ class Column:
         text = self.text()
         if not allow_empty:
             self.reject(np.asarray(pc.equal(text, "")), "is empty")
-        return pd.Series(pd.array(text, dtype="str"), name=self.name)
+        return pd.Series(as_strings(text), name=self.name)
 
     def numbers(self, low: float = -math.inf, high: float = math.inf) -> Floats:
         """Read the cells as finite numbers from `low` to `high`, in either decimal style."""
@@ -131,6 +134,16 @@ class Column:
         mark, separators = _STYLES[0 if fits[0].all() else 1]
         bare = pc.replace_substring_regex(self.text(), f"[{separators}]", "")
         return np.array(pc.replace_substring(bare, mark, ".").cast(pa.float64()))
+
+
+def as_strings(text: Any) -> Any:
+    """Give a PyArrow array of strings as pandas' own, without a copy."""
+    return _STRINGS.__from_arrow__(text)
+
+
+def joined(chunks: Any) -> Any:
+    """Give a chunked PyArrow array as one array, which PyArrow would copy even if it is one."""
+    return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
 
 
 def may_hold(text: Any, marks: str) -> str:

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from netsim.errors import InputError
-from netsim.trace.tables.columns import may_hold
+from netsim.trace.tables.columns import joined, may_hold
 
 MAX_COLUMNS = 1000
 HEAD_LINES = 200  # the header, or the first row, is looked for in these
@@ -51,7 +51,7 @@ class Text:
             may_hold(part, "\r\n") for cells in table.columns for part in cells.chunks
         ):
             deque(self._rows(strict=True), maxlen=0)  # an open quote would swallow rows unnoticed
-        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+        columns = [_trimmed(joined(column)) for column in table.columns]
         filled = pc.not_equal(columns[0], "")
         if pc.all(filled).as_py():
             return columns
@@ -69,7 +69,9 @@ class Text:
         quoted = b'"' in body
         return pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=_BLOCK, use_threads=len(body) > _BLOCK
+            ),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from netsim.base.files import PathLike
 from netsim.errors import InputError
-from netsim.trace.tables.columns import Column
+from netsim.trace.tables.columns import Column, joined
 from netsim.trace.tables.delimited import Text, find_rows
 from netsim.trace.tables.encoding import decode, read_utf8
 
@@ -73,7 +73,7 @@ def to_arrow(column: "pd.Series[Any]") -> Any:
     if cells is None or pa.types.is_nested(cells.type):
         cells = pa.array(column.map(_flat, na_action="ignore").astype("str"), from_pandas=True)
     if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
+        cells = joined(cells)
     return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 

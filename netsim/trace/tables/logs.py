@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,11 @@ from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.wording import counted, duration
 from netsim.errors import InputError
 from netsim.trace.tables import Source, Wanted, headings, read_table
-from netsim.trace.tables.columns import LARGEST, Column
+from netsim.trace.tables.columns import LARGEST, Column, as_strings
 from netsim.trace.tables.formats import describe
 from netsim.trace.tables.identity import are_numbers, identifying
 from netsim.trace.tables.layout import infer_layout
-from netsim.trace.tables.people import People, read_person, read_recipients, unified
+from netsim.trace.tables.people import are_plain, read_person, read_recipients, unified
 from netsim.trace.tables.times import read_times, with_dates
 from netsim.trace.tables.zones import ZONE
 
@@ -29,6 +30,17 @@ _WHOLE = r"^(\d{1,3}|[1-9]\d{0,2}([.,]\d{3})+)$"  # bytes are whole, so 2,048 is
 _PAIR = {"sender": headings.SENDER, "receiver": headings.RECEIVER}
 
 _log = logging.getLogger(__name__)
+
+
+class _Entries(NamedTuple):
+    """Each person named in some columns: the row, and the name in a PyArrow array."""
+
+    rows: Ints
+    names: Any
+
+    def take(self, places: Ints) -> Any:
+        is_all = len(places) == len(self.rows) and (np.diff(places) == 1).all()
+        return self.names if is_all else self.names.take(places)
 
 
 def read_log(
@@ -57,9 +69,10 @@ def read_log(
     return pd.DataFrame(
         {
             "time": times[rows] - times[rows[0]],
-            "sender": senders.series(rows),
-            "receiver": receivers.series(entries),
-        }
+            "sender": as_strings(senders.take(rows)),
+            "receiver": as_strings(receivers.take(entries)),
+        },
+        copy=False,
     )
 
 
@@ -74,7 +87,7 @@ def read_rates(source: Source) -> pd.DataFrame:
     _require_rows(source, table["rate"])
     people = ("sender", "receiver")
     written = pd.DataFrame({name: table[name].names() for name in people})
-    merged = pd.DataFrame({name: read_person(table[name]).series() for name in people})
+    merged = pd.DataFrame({name: as_strings(read_person(table[name]).cells()) for name in people})
     # Other settings refer to these names, so they stay as written unless someone has two.
     rates = merged if merged.stack().nunique() < written.stack().nunique() else written
     table["receiver"].reject(
@@ -123,22 +136,34 @@ def read_sightings(
     )
 
 
-def _people(sender: Column, listing: list[Column]) -> list[People]:
+def _people(sender: Column, listing: Sequence[Column]) -> list[_Entries]:
     sender, pairs = identifying(sender, ids=True)
+    are_ids = are_numbers(sender)
+    listing, more = zip(*(identifying(column, are_ids) for column in listing), strict=True)
+    pairs.update(*more)
+    columns = sender, *listing
+    # Only in mail can a plain word, such as NA, stand for nobody.
+    if len(listing) == 1 and not pairs and _are_alike(columns) and all(map(are_plain, columns)):
+        return [_Entries(np.arange(len(column)), column.text()) for column in columns]
     senders = read_person(sender)
-    chosen = [identifying(column, are_numbers(sender)) for column in listing]
-    senders.displayed.update(pairs, *(more for _, more in chosen))
+    senders.displayed.update(pairs)
     shown = {name for name, _ in senders.displayed}
-    return unified(senders, read_recipients([each for each, _ in chosen], senders.names, shown))
+    sides = unified(senders, read_recipients(listing, senders.names, shown))
+    return [_Entries(side.rows, side.cells()) for side in sides]
+
+
+def _are_alike(columns: Sequence[Column]) -> bool:
+    return len({"@" in column.head().text()[0].as_py() for column in columns}) == 1
 
 
 def _sightings(
-    source: Source, table: dict[str, Column], users: People, times: Floats
+    source: Source, table: dict[str, Column], users: _Entries, times: Floats
 ) -> pd.DataFrame:
     entries = _in_order(source, table, users, times)
     rows = users.rows[entries]
     size = {"size": _sizes(table["size"])[rows]} if "size" in table else {}
-    return pd.DataFrame({"time": times[rows], "user": users.series(entries), **size})
+    names = as_strings(users.take(entries))
+    return pd.DataFrame({"time": times[rows], "user": names, **size}, copy=False)
 
 
 def _sizes(column: Column) -> Floats:
@@ -186,9 +211,9 @@ def _ask_about(counts: Column) -> None:
 def _in_order(
     source: Source,
     table: dict[str, Column],
-    people: People,
+    people: _Entries,
     times: Floats,
-    senders: People | None = None,
+    senders: _Entries | None = None,
 ) -> Ints:
     """Give the entry in `people` of each message, by time, and say what the log amounts to."""
     entries = times[people.rows].argsort(kind="stable")
@@ -203,19 +228,17 @@ def _in_order(
         entries = entries.repeat(copies[people.rows[entries]].astype(np.int64))
     if not len(entries):
         raise InputError(f"{describe(source)}: there are no messages in it")
+    if not _log.isEnabledFor(logging.INFO):
+        return entries
     first, last = times[people.rows[entries[[0, -1]]]]
     unaddressed = int((np.bincount(people.rows, minlength=len(times)) == 0).sum())
-    users = set(people.names)
-    if senders:
-        users.update(
-            np.array(senders.names, object)[np.bincount(senders.codes[people.rows]).nonzero()]
-        )
+    named = [people.names, senders.take(people.rows)] if senders else [people.names]
     _log.info(
         "Read %s: %s, %s, %s, over %s.%s%s",
         describe(source),
         counted(len(times), "row"),
         counted(len(entries), "message"),
-        counted(len(users), "user"),
+        counted(len(pa.chunked_array(named).unique()), "user"),
         duration(last - first),
         f" Left out {counted(unaddressed, 'row')} with no recipient." * bool(unaddressed),
         f" Left out {counted(repeats, 'repeat')} of a Message-ID." * bool(repeats),
@@ -223,11 +246,11 @@ def _in_order(
     return entries
 
 
-def _is_repeat(ids: Column, senders: People, receivers: People, entries: Ints) -> Bools:
+def _is_repeat(ids: Column, senders: _Entries, receivers: _Entries, entries: Ints) -> Bools:
     """Find mail that is listed again, as at each step through a server or in a second folder."""
     rows = receivers.rows[entries]
-    codes = np.asarray(ids.text().dictionary_encode().indices)
-    keys = {"id": codes[rows], "from": senders.codes[rows], "to": receivers.codes[entries]}
+    texts = ids.text().take(rows), senders.take(rows), receivers.take(entries)
+    keys = dict(enumerate(map(as_strings, texts)))
     is_mail = ids.matches("@")[rows]  # other ids need not be unique
     return np.asarray(pd.DataFrame(keys).duplicated() & is_mail)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from email.utils import parseaddr
 from functools import partial
+from string import ascii_letters, ascii_lowercase, digits
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ _SPOILT = {
 }
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\u200e\u200f\ufeff")  # from pasted text
 _MISSING = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "-"}
+_IN_ADDRESSES = f"{ascii_lowercase}{digits}_-.+@".encode()
+_IN_IDS, _IN_WORDS = (f"{ascii_letters}_-.{more}".encode() for more in (digits, " "))
 
 
 class People(NamedTuple):
@@ -50,10 +53,37 @@ class People(NamedTuple):
     names: list[str]
     displayed: set[tuple[str, str]]
 
-    def series(self, entries: Ints | slice = slice(None)) -> "pd.Series[str]":
-        """Give the names of these entries."""
-        names = pa.array(self.names, pa.large_string())
-        return pd.Series(pd.array(names.take(self.codes[entries]), dtype="str"))
+    def cells(self) -> Any:
+        """Give each entry's name, in a PyArrow array."""
+        return pa.array(self.names, pa.large_string()).take(self.codes)
+
+
+def are_plain(column: Column) -> bool:
+    """Tell from its bytes, ten times faster than by parsing, that each cell is one name as it is.
+
+    >>> [are_plain(Column("to", pa.array([cell]), str)) for cell in ("a@x.org", "A@x.org", "7.0")]
+    [True, False, False]
+    """
+    text = column.text()
+    bounds = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+    if not np.diff(bounds).all():
+        return False
+    held, bounds = text.buffers()[2][bounds[0] : bounds[-1]].to_pybytes(), bounds - bounds[0]
+    if b"@" in held:
+        signs = np.flatnonzero(np.frombuffer(held, np.uint8) == ord("@"))
+        has_one = len(signs) == len(text) and (bounds[:-1] < signs) & (signs < bounds[1:] - 1)
+        return bool(np.all(has_one)) and not held.translate(None, _IN_ADDRESSES)
+    if held.translate(None, _IN_WORDS if b" " in held else _IN_IDS):
+        return False
+    edges = [
+        (pc.starts_with, " "),
+        (pc.ends_with, " "),
+        (pc.ends_with, ".0"),
+        (pc.ends_with, ".00"),
+    ]
+    return b"recipients" not in held.lower() and not any(
+        mark.encode() in held and pc.any(has(text, mark)).as_py() for has, mark in edges
+    )
 
 
 def read_person(column: Column) -> People:
@@ -79,7 +109,7 @@ def read_recipients(
 
     >>> cells = pa.array(['"Roe, Bob" <bob@x.org>, cy@x.org', "di; 7"])
     >>> people = read_recipients([Column("receiver", cells, str)], [])
-    >>> people.rows.tolist(), people.series().tolist()
+    >>> people.rows.tolist(), people.cells().to_pylist()
     ([0, 0, 1, 1], ['bob@x.org', 'cy@x.org', 'di', '7'])
     """
     known, is_mail = set(senders), bool(senders) and all(map(ADDRESS.search, senders))
