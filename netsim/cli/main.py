@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from netsim.base.memory import rare_collections
 from netsim.cli import (
     attack,
     demo,
@@ -50,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # Windows redirects in a code page that lacks Ł
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with notes_shown():
+        with notes_shown(), rare_collections():
             app(arguments, prog_name="netsim")
     except SimulationError as error:
         if error.__cause__:

@@ -6,7 +6,7 @@ what it took in, so its totals agree more closely than shared timing could make 
 """
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.rounds import Counts, SystemModel
@@ -45,7 +45,7 @@ def breaks_conservation(model: SystemModel, counts: Counts) -> bool:
         ratios = (errors / (allowed + TOLERANCE * poisson + 1)).clip(max=OUTLIER)[poisson > 1]
         # Neighbouring differences share a window, which leaves two thirds of their freedom.
         freedom = max(len(ratios), 1) * 2 / 3
-        is_significant |= ratios.sum() * 2 / 3 > chi2.isf(SIGNIFICANCE, freedom)
+        is_significant |= ratios.sum() * 2 / 3 > chdtri(freedom, SIGNIFICANCE)
         unrelated = min(poisson.sum(), (np.diff(expected) ** 2 + np.diff(found) ** 2).sum())
         is_lasting = errors.sum() >= LASTING * unrelated
         width *= 2

@@ -1,5 +1,6 @@
 """A finished simulation: the truth, and what the observer saw of it."""
 
+import math
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import pandas as pd
 from netsim.base.files import PathLike
 from netsim.base.version import VERSION
 from netsim.trace import folders, parquet
-from netsim.trace.codes import KINDS, STATUSES
+from netsim.trace.codes import KINDS, REAL, STATUSES
 from netsim.trace.logbook import TABLE_NAME
 from netsim.trace.observed import Observed, load_observed
 from netsim.trace.outlook import Outlook
@@ -107,16 +108,26 @@ class Run:
     @cached_property
     def pair_counts(self) -> pd.DataFrame:
         """How many real messages each `sender` sent to each `receiver`: the `count`."""
-        users, counts = self.users, pd.Series([], index=np.empty(0, np.int64), dtype=np.int64)
-        for piece in self.truth.messages(ordered=False, needs=["sender", "receiver", "kind"]):
-            sender, receiver = (piece[side].cat.codes.to_numpy() for side in ("sender", "receiver"))
-            pairs = (sender * np.int64(len(users)) + receiver)[piece["kind"] == "real"]
-            found, times = np.unique(pairs, return_counts=True)
-            counts = counts.add(pd.Series(times, found), fill_value=0)
-        sender, receiver = np.divmod(counts.index.to_numpy(), max(1, len(users)))
-        return pd.DataFrame(
-            {"sender": users[sender], "receiver": users[receiver], "count": counts.to_numpy(int)}
-        )
+        return self.count_pairs(0, math.inf)
+
+    def count_pairs(self, start: float, end: float) -> pd.DataFrame:
+        """Give the `pair_counts` of the messages sent in [start, end).
+
+        :meta private:
+        """
+        users, (pairs, counts) = self.users, np.empty((2, 0), np.int64)
+        for piece in self.truth.messages(False, ["sender", "receiver", "kind", "sent"]):
+            sender, receiver, kind = (
+                piece[key].cat.codes.to_numpy() for key in ("sender", "receiver", "kind")
+            )
+            sent = piece["sent"].to_numpy()
+            is_counted = (kind == REAL) & (start <= sent) & (sent < end)
+            codes = (sender * np.int64(len(users)) + receiver)[is_counted]
+            found, times = np.unique(codes, return_counts=True)
+            pairs, places = np.unique(np.append(pairs, found), return_inverse=True)
+            counts = np.bincount(places, np.append(counts, times)).astype(np.int64)
+        sender, receiver = np.divmod(pairs, max(1, len(users)))
+        return pd.DataFrame({"sender": users[sender], "receiver": users[receiver], "count": counts})
 
     def save(
         self,

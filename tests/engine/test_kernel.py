@@ -47,12 +47,18 @@ def test_the_loop_stays_within_its_tables_and_runs_alike_uncompiled(world):
         assert getattr(one, table).round(9).equals(getattr(other, table).round(9))
 
 
-def test_a_run_does_not_import_numba():
+def test_a_run_and_a_plain_attack_leave_out_the_libraries_that_are_slow_to_import():
     native.compiled_advance()
-    program = "import netsim, sys; netsim.Simulation(netsim.TimedMix(period=1)).run(1)"
-    subprocess.run(
-        [sys.executable, "-c", f"{program}; assert 'numba' not in sys.modules"], check=True
-    )
+    program = """
+import sys, netsim
+sim = netsim.Simulation(netsim.TimedMix(period=1))
+sim.add_traffic(netsim.Population(users=3, rate=1))
+run = sim.run(100)
+print({"numba", "scipy", "bs4"} & set(sys.modules))
+netsim.attack(run.observed, "least-squares")
+print({"numba", "scipy.stats", "bs4"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n" * 2
 
 
 def test_damaged_machine_code_is_not_loaded(tmp_path):

@@ -45,14 +45,13 @@ class Counted:
 
     def traffic(self, start: float, end: float) -> Traffic:
         """Give the mean rates, except for senders whose rates are all configured."""
-        length, tables, counts = length_of(self, start, end), [self.run.rates], []
-        for piece in self.pieces(start, end, ordered=False):
-            counted = piece[~piece["sender"].isin(self.run.rates["sender"])]
-            counts.append(counted.groupby(["sender", "receiver"], observed=True).size())
-        if counts:  # added up as whole numbers, so that the size of the pieces decides nothing
-            rates = pd.concat(counts).groupby(["sender", "receiver"], observed=True).sum() / length
-            tables.append(rates.reset_index(name="rate"))
-        return _traffic(pd.concat(tables), f"from {start:g} s to {start + length:g} s")
+        run, length = self.run, length_of(self, start, end)
+        counts = run.pair_counts if start <= 0 and end >= run.until else run.count_pairs(start, end)
+        counted = counts[~counts["sender"].isin(run.rates["sender"])]
+        counted = counted.assign(rate=counted["count"] / length)
+        return _traffic(
+            pd.concat([run.rates, counted]), f"from {start:g} s to {start + length:g} s"
+        )
 
     def sends(self, start: float, end: float) -> pd.DataFrame:
         """Give the `time` of the first real messages, and numbers for `user` and `receiver`."""

@@ -3,8 +3,7 @@
 expected deliveries = delay law * (real sends x profiles) + known cover + unknown background
 """
 
-from netsim.solvers.rounds.counts import Counts, merged, tally
-from netsim.solvers.rounds.delays import DelayLaw
-from netsim.solvers.rounds.model import SystemModel, count_rounds, model_of
+import lazy_loader
 
-__all__ = ["Counts", "DelayLaw", "SystemModel", "count_rounds", "merged", "model_of", "tally"]
+# Names load on first use, so that a simulation does not wait for SciPy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,8 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from bs4.dammit import UnicodeDammit
-
 from netsim.errors import InputError
 
 MAX_BYTES = 2**31  # of text, once unpacked: it is held in memory
@@ -40,6 +38,8 @@ def read_utf8(path: Path) -> bytes:
 
 def decode(data: bytes, label: str) -> str:
     """Read bytes as their byte-order mark says, or else as UTF-8, or else as Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and ASCII does not need it
+
     if not data:
         return ""
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
