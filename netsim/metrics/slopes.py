@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
+import scipy  # which loads `optimize`, a fifth of a second, on first use
 from scipy.sparse import csr_array
 from scipy.special import log_ndtr, ndtri
 
@@ -73,7 +73,7 @@ def of_attack(estimate: Estimate, pairs: pd.DataFrame) -> Slope:
     unit = weight**-0.5  # the standard error, if every z were known exactly
     reach = _SUREST * np.sqrt(len(x))
     # The prior, a typical z of 1, decides where ties leave the likelihood flat.
-    best = minimize_scalar(
+    best = scipy.optimize.minimize_scalar(
         lambda c: c**2 / 2 / len(x) - log_chances(c * unit).sum(), bounds=(-reach, reach)
     ).x
     less, at, more = (log_chances((best + step) * unit) for step in (-1, 0, 1))

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # which loads `optimize`, a fifth of a second, on first use
 from scipy import special
-from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array, issparse
 
 from netsim.base.arrays import Bools, Floats, Ints
@@ -196,5 +196,5 @@ def _by_chance(scores: Floats, surrogate: Floats) -> Floats:
 def _local_rates(expected: Floats) -> Floats:
     """Turn the false pairs expected down to each rank into a chance that rises with the rank."""
     steps = np.diff(expected, prepend=0).clip(0)
-    rates: Floats = isotonic_regression(steps).x.clip(max=1) if len(steps) else steps
+    rates: Floats = scipy.optimize.isotonic_regression(steps).x.clip(max=1) if len(steps) else steps
     return rates

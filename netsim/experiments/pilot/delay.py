@@ -10,6 +10,8 @@ from netsim.simulation import Simulation
 from netsim.solvers.rounds import model_of
 from netsim.trace.system import Rounds
 
+_LONE_PROBES = 1_000
+
 
 def delay_of(mix: Mix | None, network: Network, load: Floats) -> Rounds:
     """Ask the system model for the law of messages that are sent at the times in `load`."""
@@ -17,6 +19,10 @@ def delay_of(mix: Mix | None, network: Network, load: Floats) -> Rounds:
     def probe(user: User) -> Process:
         yield user.send_many(load - load[0], "probe")
 
+    layout = network.layout(mix)
+    is_alone = all(rule.independent for rule in layout.mixes.values()) and not layout.outages
+    if is_alone and not any(edge.link.bandwidth for edge in layout.all_edges()):
+        load = load[:: 1 + len(load) // _LONE_PROBES]  # the law does not depend on how many
     sim = Simulation(mix, network, seed=0)
     sim.add_user("probe", probe)
     observed = sim.run(load[-1] - load[0] + 1e-6).observed

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
+import scipy  # which loads `optimize`, a fifth of a second, on first use
 
 from netsim.errors import InputError, require_known
 from netsim.solvers.dummies.filling import Basin, best_share
@@ -86,7 +86,7 @@ def smallest_budget(
             raise InputError(
                 f"no budget reaches an error of {error:g}; lower it, or delay for longer"
             )
-    return plan(brentq(surplus, low, high, xtol=1e-12 * traffic.total, rtol=1e-9))
+    return plan(scipy.optimize.brentq(surplus, low, high, xtol=1e-12 * traffic.total, rtol=1e-9))
 
 
 def _planner(

@@ -1,7 +1,8 @@
 """Water-filling: raise the worst protected of the senders, or of the receivers, to one level."""
 
+from bisect import bisect_left
+
 import numpy as np
-from scipy.optimize import brentq
 
 from netsim.base.arrays import Floats
 
@@ -53,8 +54,5 @@ def best_share(senders: Basin, receivers: Basin, budget: float) -> float:
     def excess(share: float) -> float:
         return senders.marginal_cost(share * budget) - receivers.marginal_cost((1 - share) * budget)
 
-    if excess(0) >= 0:
-        return 0.0
-    if excess(1) <= 0:
-        return 1.0
-    return float(brentq(excess, 0, 1, xtol=1e-14, maxiter=500))
+    steps = 2**53  # a float's precision
+    return bisect_left(range(steps), 0, key=lambda step: excess(step / steps)) / steps

@@ -7,8 +7,8 @@ added at each answer until the true cost fits the budget.
 """
 
 import numpy as np
+import scipy  # which loads `optimize`, a fifth of a second, on first use
 from scipy import sparse
-from scipy.optimize import linprog
 
 from netsim.base.arrays import Floats, Ints
 from netsim.errors import InputError
@@ -61,7 +61,7 @@ def lift(
         short = np.flatnonzero(cost >= spent)
         rows.append((sparse.diags_array(slope) @ levels - costs)[short])
         limits.append((slope * point - cost)[short])
-        found = linprog(  # type: ignore[call-overload]  # the stubs omit sparse matrices
+        found = scipy.optimize.linprog(  # type: ignore[call-overload]  # the stubs omit sparse matrices
             -least.toarray()[0],
             sparse.vstack(rows),
             np.concatenate(limits),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy  # which loads `optimize`, a fifth of a second, on first use
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.least_squares.departures import carry_forward
@@ -85,7 +85,9 @@ class Answers:
                 return -fitted(np.exp(log_think)).fit
 
             near = min(np.log(usual_gap) + np.arange(-9.0, 2.0, 2), key=loss)
-            best = minimize_scalar(loss, bounds=(near - 2, near + 2), options={"xatol": 0.1})
+            best = scipy.optimize.minimize_scalar(
+                loss, bounds=(near - 2, near + 2), options={"xatol": 0.1}
+            )
             think = float(np.exp(best.x))
         fit, caused, is_answer = fitted(think)
         # Each user's chance of answering is a free parameter, and gains about 1/2 by luck.
