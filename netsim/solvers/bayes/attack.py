@@ -8,7 +8,6 @@ from pydantic import Field
 
 from netsim.base.arrays import Floats
 from netsim.errors import InputError
-from netsim.solvers.bayes.draws import Draw
 from netsim.solvers.bayes.messages import TRIES, Messages, messages_of
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.state import unmatchable
@@ -102,16 +101,15 @@ def bayes(
         posterior = replace(posterior, doubt=posterior.doubt.clip(0.5))
         diagnostics |= {"misfit": True, "caution": UNRELATED}
 
-    start = _first_guess(posterior, sent, known.shape[1])
     # Rounds so few that only their sums can tell anything.
     few = sent.sum() < FEW_MESSAGES and model.conserves_messages and model.leaves_at_once
-    if may_match(observed) and (insists or few or _is_unfinished(posterior, start, sent)):
+    if may_match(observed) and (insists or few or _is_unfinished(posterior, sent, known.shape[1])):
         messages = messages_of(observed, counts)
         is_sharp = messages.crowd < np.clip(len(sent) / 2, *CROWDS)
         if insists or (is_sharp and unmatchable(messages) < MISFIT + 2 * model.unmatched):
             stops = [sweeps] if sweeps else _stops(messages)
             chained = matching_posterior(
-                *(messages, known.toarray(), start, stops, chains, seed),
+                *(messages, known.toarray(), stops, chains, seed),
                 lambda done: progress(part + (1 - part) * done),
             )
             posterior = posterior.refined(chained, known.shape[1])
@@ -148,21 +146,15 @@ def _cannot_match(observed: Observed) -> str | None:
     return None
 
 
-def _first_guess(posterior: Posterior, sent: Floats, receivers: int) -> Draw:
-    """Give the linked pairs, and the messages expected of each."""
-    linked = discoveries(posterior.doubt)
-    pair = posterior.cells[linked]
-    messages = (1 - posterior.doubt[linked]) * posterior.share[linked] * sent[pair // receivers]
-    return Draw(pair, np.rint(messages).astype(np.int32))
-
-
-def _is_unfinished(posterior: Posterior, start: Draw, sent: Floats) -> bool:
+def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:
     """Say whether links explain some of the messages, and some verdicts are still in doubt.
 
-    Matching explains every delivery, even by an unrelated log, so it must have links to start from.
+    Matching explains every delivery, even by an unrelated log, so there must be links already.
     """
-    wrong = np.minimum(posterior.doubt, 1 - posterior.doubt).sum()
-    return bool(start.messages.sum() > SOME * sent.sum() and wrong > SOME * len(start.pair))
+    linked, doubt = discoveries(posterior.doubt), posterior.doubt
+    explained = ((1 - doubt) * posterior.share * sent[posterior.cells // receivers])[linked].sum()
+    wrong = np.minimum(doubt, 1 - doubt).sum()
+    return bool(explained > SOME * sent.sum() and wrong > SOME * linked.sum())
 
 
 def _stops(messages: Messages) -> list[int]:

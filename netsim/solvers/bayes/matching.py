@@ -13,7 +13,7 @@ from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.network import RelationGraph, network_of
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.prior import FIRST_STRENGTHS, HABITS, OLD, learn, weights_of
-from netsim.solvers.bayes.state import COUNT, FIELDS, bits_of, first_state
+from netsim.solvers.bayes.state import COUNT, FIELDS, first_state
 from netsim.solvers.methods import Progress
 
 FIXED_SWEEPS = 4  # the first guess is near random, and would teach the prior nothing
@@ -27,14 +27,10 @@ SETTLED = 1.02  # the R-hat under which more sweeps would change next to nothing
 class Chain:
     """A guess at the matching and at the prior, each improved in turn given the other."""
 
-    def __init__(
-        self, messages: Messages, known: Ints, start: Draw, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, messages: Messages, known: Ints, rng: np.random.Generator) -> None:
         self._messages, self._rng = messages, rng
         self._odds = messages.odds()
         self._state = first_state(messages, known, rng)
-        self._start = start
-        self._lend(1)
         self._mates = self._count_mates()
         self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 5 + FIELDS), -1, np.int32)
         self._sweeps = 0
@@ -52,8 +48,6 @@ class Chain:
         if shared is None:
             self._mates = self._count_mates()
         self._sweeps += 1
-        if self._sweeps == FIXED_SWEEPS:
-            self._lend(-1)
         if self._sweeps > FIXED_SWEEPS:
             self.strengths = learn(self.strengths, self.network, self._samples)
             self.again = again
@@ -76,30 +70,21 @@ class Chain:
         means: Floats = next(sums) / next(sums).clip(1)
         return means
 
-    def _lend(self, sign: int) -> None:
-        """Add or take back made-up messages, which draw the first sweeps toward the start."""
-        row, column = np.divmod(self._start.pair, self._messages.shape[1])
-        self._state.cells[row, column, COUNT] += sign * self._start.messages
-        self._state.related[:] = bits_of(self._state.cells)
-
 
 def matching_posterior(
     messages: Messages,
     known: Ints,
-    start: Draw,
     stops: list[int],
     chains: int,
     seed: int,
     progress: Progress,
 ) -> Posterior:
-    """Run the chains from near `start`, to the first of the `stops` at which they have settled.
+    """Run the chains to the first of the `stops` at which they have settled.
 
     The first half of the sweeps is warm-up, and each stop is at least twice the one before.
     Each chain has its own stream, so cores do not change the result.
     """
-    running = [
-        Chain(messages, known, start, rng) for rng in np.random.default_rng(seed).spawn(chains)
-    ]
+    running = [Chain(messages, known, rng) for rng in np.random.default_rng(seed).spawn(chains)]
     with ThreadPoolExecutor(chains) as pool:
         for done, sweeps in pairwise([0, *stops]):
             kept = np.linspace(sweeps // 2, sweeps - 1, MAX_DRAWS).astype(int)

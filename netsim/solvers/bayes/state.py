@@ -56,12 +56,8 @@ def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> St
     cells[:-1, :-1, COUNT][known < 0] += NEVER
     cells[np.arange(senders), given.as_receiver, BACK] = NEVER
     sent = np.bincount(i, minlength=senders + 1)
-    return State(source, target, cells, bits_of(cells), sent, *np.zeros((3, senders + 1), np.int64))
-
-
-def bits_of(cells: Ints) -> Ints:
-    """Give `State.related`."""
-    return np.packbits(cells[..., COUNT] | cells[..., BACK], axis=1, bitorder="little")
+    related = np.packbits(cells[..., COUNT] | cells[..., BACK], axis=1, bitorder="little")
+    return State(source, target, cells, related, sent, *np.zeros((3, senders + 1), np.int64))
 
 
 def unmatchable(messages: Messages) -> float:
