@@ -175,6 +175,22 @@ def test_least_squares_does_not_link_logs_that_share_only_their_timing():
     assert netsim.attack(unrelated(alerts, MIXES[1], observer=half), "least-squares").links().empty
 
 
+def test_least_squares_does_not_link_shared_timing_under_hidden_dummies():
+    hidden = netsim.Observer(knows_dummies=False)
+    null = unrelated(alerts, MIXES[1], observer=hidden, dummies=netsim.Dummies(senders=1e-4))
+    assert netsim.attack(null, "least-squares").links().empty
+
+
+@pytest.mark.parametrize("watched", [USERS, USERS // 2])
+def test_the_standard_errors_of_least_squares_allow_for_bursts(watched):
+    observer = netsim.Observer(users=[f"u{number}" for number in range(watched)])
+    run = simulate(news, netsim.TimedMix(period=30), 1, observer=observer)
+    estimate, mail = netsim.attack(run.observed, "least-squares"), run.messages
+    truth = pd.crosstab(mail["sender"], mail["receiver"], normalize="index")
+    misses = estimate.profiles - truth.reindex_like(estimate.profiles).fillna(0)
+    assert 0.92 < (misses.abs() < 1.96 * estimate.errors).mean(axis=None) < 0.995
+
+
 def test_least_squares_takes_fewer_rounds_than_senders():
     observed = netsim.Scenario(shared_timing.draw(1061)).run().observed
     assert model_of(observed).clock.stop < len(observed.sent.names)

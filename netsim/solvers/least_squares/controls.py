@@ -29,8 +29,9 @@ class Controls:
             self._sample(len(side.names), side.count)
             for side in (observed.delivered, observed.sent)
         )
-        if not observed.system.partial:  # the regression itself tells senders in view apart
+        if self._model.conserves_messages:  # the totals show if an inbox's senders are missing
             self.senders = self.senders[:0]
+        self._inboxes = observed.delivered.names.get_indexer(observed.sent.names[self.senders])
         self.misfit: bool | None = None
         self.count = len(self.receivers) + len(self.senders)
 
@@ -39,14 +40,16 @@ class Controls:
 
     def beside(self, counts: Counts) -> csr_array:
         """Give the deliveries, with more columns for the controls."""
-        rows, stays = len(counts.rounds), self._model.stays(counts)
+        rows = len(counts.rounds)
         if self.misfit is None:
             self.misfit = breaks_conservation(self._model, counts)
         got = counts.delivered[:, self.receivers].tocoo()
         moved = (got.row + int(np.ceil(SHIFT * rows))) % max(rows, 1)
-        decoys = csr_array((got.data, (moved, got.col)), got.shape)
-        stand_ins = departed(counts.sent[:, self.senders], stays.tick, stays.delay, self._rng)
-        return csr_array(hstack([counts.delivered, decoys, stand_ins], format="csr"))
+        inboxes = [counts.delivered, csr_array((got.data, (moved, got.col)), got.shape)]
+        if len(self.senders):
+            tick, delay, *_ = self._model.stays(counts)
+            inboxes.append(departed(counts.sent[:, self.senders], tick, delay, self._rng))
+        return csr_array(hstack(inboxes, format="csr"))
 
     def leave_out(self, shares: Floats, inverse: Floats) -> None:
         """Turn the stand-ins' coefficients, the last columns, into those without their senders."""
@@ -57,6 +60,9 @@ class Controls:
         """Take the controls' z-scores from a table that also has the real inboxes'."""
         ends = z.shape[1] - np.array([self.count, len(self.senders)])
         real, decoys, stand_ins = np.split(z, ends, axis=1)
+        if not self._model.system.partial:  # partners write at the same times, and to each other
+            has_inbox = self._inboxes >= 0
+            stand_ins[real[:, self._inboxes[has_inbox]].argmax(axis=0), has_inbox] = 0
         # Senders explain part of a real inbox and none of a decoy, so its scores spread less.
         decoys = decoys * min(_spread(real) / _spread(decoys), 1)
         return [(each.ravel(), each.size) for each in (decoys, stand_ins) if each.size]

@@ -24,7 +24,7 @@ class Equations:
     uncorrected: `received` counts each receiver's deliveries, `mass` and `energy` sum each
     sender's expected departures and their squares, and `overlap` and `noise` sum each of those two
     times the deliveries. `selves` are the pairs of one user, and `loops` those that may hold
-    hidden loops. The last receivers may be `controls`.
+    hidden loops. The last receivers may be `controls`. `stray_bursts` is as for `Sums`.
     """
 
     gram: Floats
@@ -41,6 +41,7 @@ class Equations:
     loops: tuple[Ints, Ints]
     selves: tuple[Ints, Ints]
     controls: Controls | None
+    stray_bursts: bool
 
 
 def equations(
@@ -75,7 +76,9 @@ def equations(
         return RoundBlock(piece.rounds, entered, delivered, piece.leave)
 
     extra, read = STRETCHES + len(background.dummies), 0.0
-    sums = Sums(width, extra, receivers, forgetting, controls.count if controls else 0)
+    sums = Sums(
+        width, extra, receivers, forgetting, controls.count if controls else 0, model.has_background
+    )
     pieces = map(traffic, [counts] if counts else model.counts_in_pieces())
     for block in departures(pieces, model, background.marks):
         sums.add(block, *background.of(block))
@@ -100,6 +103,7 @@ def equations(
         loops=(hidden, home[hidden]),
         selves=(np.flatnonzero(home >= 0), home[home >= 0]),
         controls=controls,
+        stray_bursts=model.has_background,
     )
 
 

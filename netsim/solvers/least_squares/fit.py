@@ -45,7 +45,8 @@ class Fit:
 
         That noise is the receiver's mean count in the rounds where the sender's messages leave,
         as for Poisson counts, scaled to the residuals seen. Taking it from those rounds alone
-        keeps it right when traffic comes in bursts, or by day.
+        keeps it right when traffic comes in bursts, or by day. No share is negative, so the
+        estimates below 0 show what noise that still leaves out.
         """
         present = (equations.energy > 1e-100) & (equations.mass > 0)
         energy = np.where(present, equations.energy, 1)
@@ -78,7 +79,9 @@ class Fit:
             others = (counts[:, real].sum(axis=1, keepdims=True) - 1 / unit).clip(0)
             by_chance = np.maximum(counts - shares[rows].clip(0, 1) / unit, others * popularity)
             evidence[rows] = _poisson_z(shares[rows] / unit, by_chance)
-        evidence /= np.sqrt(dispersion.clip(1))
+            clumping = (noise + one_more) / (counts + one_more) if equations.stray_bursts else 1
+            evidence[rows] /= np.sqrt(np.maximum(dispersion * clumping, dispersion.clip(1)))
+        errors *= _understatement(shares[:, real], errors[:, real])
         shares[equations.loops] *= evidence[equations.loops] < LOOPING
         evidence[equations.selves] = 0  # users also receive when they send by getting answers
         diagnostics: dict[str, Any] = {"rounds": equations.rounds}
@@ -132,6 +135,14 @@ class Fit:
             unsure=fit.unsure(max_error),
             diagnostics=self.diagnostics,
         )
+
+
+def _understatement(shares: Floats, errors: Floats) -> float:
+    """Give the factor on the errors that leaves 2.5% of intervals below 0, give or take chance."""
+    step = -(-shares.size // 1_000_000)
+    z = (shares[:, ::step] / errors[:, ::step]).ravel()
+    rank = min(int(0.025 * z.size + np.sqrt(0.025 * z.size) + 1), z.size - 1)
+    return max(float(np.partition(z, rank)[rank] / special.ndtri(0.025)), 1)
 
 
 def _poisson_z(excess: Floats, expected: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats, Ints
+from netsim.solvers.least_squares.bursts import weighed_by_burst
 from netsim.solvers.least_squares.departures import Departures, busy_columns, carry_forward
 
 # Above this share of filled cells, a dense product beats a sparse one.
@@ -21,12 +22,20 @@ class Sums:
     Y holds the deliveries, a row per round. D holds the `width` columns of expected departures,
     then `extra` columns of background. W weighs a round by `forgetting` to the power of its age.
     `totals` are the row sums of Y'WY, and `noise` is Y'W times the squares of the departures.
-    Y may have more columns for `controls`, which count in no total.
+    Y may have more columns for `controls`, which count in no total. With `stray_bursts`, which no
+    sender explains, `noise` weighs each delivery by the size of its burst.
     """
 
     def __init__(
-        self, width: int, extra: int, receivers: int, forgetting: float, controls: int
+        self,
+        width: int,
+        extra: int,
+        receivers: int,
+        forgetting: float,
+        controls: int,
+        stray_bursts: bool,
     ) -> None:
+        self._stray_bursts = stray_bursts
         self.receivers, receivers = receivers, receivers + controls
         self.width, self._forgetting = width, forgetting
         self._halves = np.zeros((width + extra, width + extra))
@@ -63,7 +72,7 @@ class Sums:
         mixed = block.held.T @ ((block.leave * over_span(block.tail))[:, None] * background)
         _add(self._halves, columns, extras, 2 * mixed)
         _add(self._halves, extras, extras, background.T @ (over_span(1)[:, None] * background))
-        leaving, noise = _products(block, _scaled(delivered, first * block.leave))
+        leaving, noise = _products(block, delivered, first * block.leave, self._stray_bursts)
         _add(self.cross, receivers, columns, leaving)
         _add(self.noise, receivers, columns, noise)
         _add(self.cross, receivers, extras, delivered.T @ (first[:, None] * background))
@@ -89,11 +98,15 @@ def _gram(block: Departures, weights: Floats) -> Floats:
     return _inner(block.entered, _inner(_scaled(block.lags, 2 * to_come), earlier))
 
 
-def _products(block: Departures, delivered: csr_array) -> tuple[Floats, Floats]:
+def _products(
+    block: Departures, counts: csr_array, weights: Floats, by_burst: bool
+) -> tuple[Floats, Floats]:
     """Multiply the deliveries by the departures, and by their squares."""
     squares: Any = block.held**2
+    delivered = _scaled(counts, weights)
     if not _is_dense(delivered) or delivered.nnz < CROWD * len(block.rounds):
-        return _inner(delivered, block.held), _inner(_scaled(delivered, block.leave), squares)
+        noisy = _scaled(weighed_by_burst(counts) if by_burst else counts, weights * block.leave)
+        return _inner(delivered, block.held), _inner(noisy, squares)
     # Once the mean is out, single precision rounds to a millionth of the statistical error.
     mean = block.held.mean(axis=0)
     swings = (_dense(block.held) - mean).astype(np.float32)
