@@ -21,7 +21,9 @@ from netsim.trace.system import Rounds
 NEIGHBOURS = 48  # the bins over which the lag is taken to hold
 CORRELATION = 0.1  # between the two descriptions, at the right lag
 STEP = np.log(NEIGHBOURS)  # what it costs the lag to move by a bin, in nats
-SIGNIFICANT = 2  # above the best path through a reversed log, in deviations of any one path's score
+# A path must beat the best through a reversed log by so many deviations of one path's score, and
+# by this factor, since bursts let chance paths score high.
+SIGNIFICANT, FACTOR = 4, 1.5
 _SHARES = np.exp(-np.abs(np.arange(-8, 9)) / 2)  # of the delay that remains, in quarters of a bin
 
 
@@ -65,7 +67,11 @@ def _path(observed: Observed, bins: int) -> _Path:
     by_chance, _ = _viterbi(sent, delivered[::-1])
     z = (score - by_chance) / (CORRELATION * np.sqrt(NEIGHBOURS * bins))
 
-    return _Path(z, width, width * uniform_filter1d(lags.astype(float), NEIGHBOURS))
+    return _Path(
+        z * (score > FACTOR * by_chance),
+        width,
+        width * uniform_filter1d(lags.astype(float), NEIGHBOURS),
+    )
 
 
 def _described(side: Sightings, start: float, width: float, bins: int) -> Floats:
