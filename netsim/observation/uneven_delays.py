@@ -10,7 +10,7 @@ import numpy as np
 from netsim.base.arrays import Floats
 from netsim.observation.monte_carlo import DelaySample, Replica
 from netsim.solvers.rounds.delays import counted_by, quantiles_of
-from netsim.trace.system import Replay
+from netsim.trace.system import ReplayedDelays
 
 GAIN = 2  # in evidence, for which another law is worth having
 MOST_KNOTS = 50_000  # of a replay, which is saved with the observation
@@ -72,7 +72,7 @@ def _free_flowing(replica: Replica) -> Floats:
 
 def _replayed(
     replica: Replica, waits: Callable[..., Floats] | None, by_count: bool
-) -> tuple[DelaySample, Floats, Replay | None]:
+) -> tuple[DelaySample, Floats, ReplayedDelays | None]:
     """Predict departures by one replay, and give another with the delays that it leaves over."""
     sent, left = _departures(replace(replica, replay=1).sample())
     other = replace(replica, replay=2).sample()
@@ -91,7 +91,11 @@ def _replayed(
         for offline in (True, False)
     )
     laws = {"delay_quantiles": whole, "prompt_quantiles": prompt}
-    return other, rest, Replay(sent=sent.tolist(), left=left.tolist(), by_count=by_count, **laws)
+    return (
+        other,
+        rest,
+        ReplayedDelays(sent=sent.tolist(), left=left.tolist(), by_count=by_count, **laws),
+    )
 
 
 def _departures(sample: DelaySample) -> tuple[Floats, Floats]:

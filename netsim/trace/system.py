@@ -125,7 +125,7 @@ class Prompt(Settings):
     delay_quantiles: tuple[FiniteFloat, ...] = Field(repr=False)
 
 
-class Replay(Settings):
+class ReplayedDelays(Settings):
     """When each send is expected to leave, from simulating the observed sends.
 
     A send at `sent[k]` leaves at about `left[k]`. The quantiles are those of `System` and `Prompt`,
@@ -170,7 +170,7 @@ class System(Settings):
     ack_size: FiniteFloat | None = None
     poll: Seconds = 0.0
     prompt: Prompt | None = None
-    replay: Replay | None = None
+    replay: ReplayedDelays | None = None
     congestion: Literal["none", "replayed", "unknown"] = "none"
     pair_quantiles: tuple[tuple[FiniteFloat, ...], ...] = Field(default=(), repr=False)
     untested: bool = False
