@@ -1,10 +1,13 @@
 """Systems with no cover, whose delays have several scales. None may pass for safe."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import netsim
-from netsim.solvers.rounds.sharpening import replayed, sharpened
+from netsim.solvers.rounds.sharpening import moved, replayed, sharpened, with_system
+from netsim.solvers.rounds.tracking import tracked
 
 FAST = {"kind": "continuous", "mean_delay": 5}
 SESSIONS = {"on": "1 h", "off": "2 h"}
@@ -31,7 +34,9 @@ def simulate(mix=FAST, habits=None, **system):
         ),
         ({"clients": {"who": 0.3, "poll": "30 min"}}, 50),
         ({"clients": [{"who": 0.5, "poll": 10}, {"poll": "1 h"}]}, 35),
-        ({"network": {"kind": "single", "bandwidth": 0.055}}, 75),
+        ({"network": {"kind": "single", "bandwidth": 0.055, "loss": 0.02}}, 80),
+        ({"network": {"bandwidth": 0.05}, "observer": {"start": "6 h", "miss": 0.02}}, 80),
+        ({"network": {"bandwidth": 0.1}, "dummies": {"senders": 1 / 500}}, 80),
         (
             {
                 "mix": {"kind": "threshold", "threshold": 8},
@@ -41,13 +46,57 @@ def simulate(mix=FAST, habits=None, **system):
             40,
         ),
     ],
-    ids=["slow route", "slow threshold", "some poll", "two polls", "congested", "offline"],
+    ids=[
+        *("slow route", "slow threshold", "some poll", "two polls"),
+        *("lossy queue", "queue of unknown length", "queue full of dummies", "offline"),
+    ],
 )
 def test_the_default_finds_the_pairs_that_timing_gives_away(system, fewest):
     run = simulate(**system)
     found = netsim.measure_exposure(netsim.attack(run.observed), run)
     assert found.links - found.false_links >= fewest
-    assert found.false_links <= 0.2 * found.links
+    assert found.false_links <= 0.1 * found.links
+    assert not found.caution
+
+
+def test_pairs_pinned_to_a_slow_route_are_timed_by_its_law():
+    slow = {"pinned": True, "mixes": {"mix1-2": FAST | {"mean_delay": 600}}}
+    run = simulate(network=TWO_ROUTES | slow)
+    [quantiles] = (law for law in run.observed.system.pair_quantiles if np.median(law) > 50)
+    assert np.median(quantiles) == pytest.approx(600 * np.log(2), rel=0.05)
+    pooled = with_system(run.observed, pair_quantiles=())
+    apart, together = (
+        netsim.measure_exposure(netsim.attack(seen, "bayes", solver="mixture"), run)
+        for seen in (run.observed, pooled)
+    )
+    assert apart.links - apart.false_links >= together.links + 6
+    assert apart.false_links <= 0.1 * apart.links
+
+
+def test_a_replay_tells_when_each_send_leaves_a_queue(tmp_path):
+    run = simulate(FAST | {"mean_delay": 0.01}, network={"bandwidth": 0.05})
+    run.observed.save(tmp_path / "seen")
+    left = replayed(netsim.load_observed(tmp_path / "seen")).sent.arrays()[0]
+    delivered = run.messages["delivered"].dropna()
+    assert run.observed.system.congestion == "replayed"
+    assert left[: len(delivered)] == pytest.approx(delivered.to_numpy(), abs=1)
+
+
+def test_a_drifting_lag_is_found_without_the_system_but_not_in_unrelated_logs():
+    seen, other = (simulate(seed=seed, duration="8 h").observed for seed in (3, 4))
+    times = seen.delivered.arrays()[0]
+    late = replace(seen, delivered=moved(seen.delivered, times + 2000 + 100 * np.sin(times / 4000)))
+    errors = tracked(late).delivered.arrays()[0] - times
+    assert np.median(np.abs(errors)) < 15
+    assert tracked(replace(seen, delivered=other.delivered)) is None
+
+
+def test_a_queue_that_cannot_be_followed_never_reads_as_safe():
+    watched = [f"user{number:02}" for number in range(1, 9)]
+    run = simulate(network={"bandwidth": 0.04}, observer={"users": watched})
+    found = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert "congested link" in found.headline()
+    assert "does not show that the system is safe" in found.headline()
 
 
 def test_streams_that_match_by_chance_do_not_overrule_links():

@@ -74,9 +74,12 @@ class Mixtures(NamedTuple):
             return found[0]
         if system.replay:
             found.append(self.solved(sharpened(self.observed)))
-        if system.congestion != "none" and (followed := tracked(found[0].view)):
-            found.append(self.solved(followed))
-        return max(found, key=lambda each: each.links)
+        best = max(found, key=lambda each: each.links)
+        if system.congestion == "none" or not (view := tracked(found[0].view)):
+            return best
+        # A lag fitted to the logs also lines up some strangers' bursts, so it must gain clearly.
+        followed = self.solved(view)
+        return followed if followed.links > 2 * best.links else best
 
     def with_pair_laws(self, posterior: Posterior) -> Posterior:
         """Give each pair the verdict of the law that suits it best."""
