@@ -109,11 +109,11 @@ def learn_delays(
     period = _period(delivered.time, tick) or period
     control = on_other_days(delivered)
     if by_count:
-        tick, period = 1.0, None
         sent, delivered, control = (
             Log(sent.time.searchsorted(rows.time, "right").astype(float), rows.user)
             for rows in (sent, delivered, control)
         )
+        tick, period = 1.0, _period(delivered.time, 1.0)  # the batch, if it is constant
     rng = np.random.default_rng(0)
     sent, delivered, control = (_dithered(rows, tick, rng) for rows in (sent, delivered, control))
     if min(len(sent.time), len(delivered.time)) < _FEWEST_ROWS or not np.ptp(sent.time):

@@ -190,7 +190,11 @@ class _Logs:
                 'kind = "timed" and period = 60'
             )
         shift = self._least_shift(0 if by_count else learnt.fit.law.mean)
-        return self._as_learnt(learnt, shift, "learnt from the logs")
+        if learnt.evidence != "totals":
+            return self._as_learnt(learnt, shift, "learnt from the logs")
+        # In a pool they show how soon a send pushes another out, and nothing here rules out a pool.
+        observed = self._as_learnt(learnt, shift, "learnt from the logs' totals alone")
+        return _updated(observed, untested=True)
 
     def _least_shift(self, usual_delay: float) -> float:
         """Attacks take time 0 to mean an empty system, so only logs that show it filling get 0."""

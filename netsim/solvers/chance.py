@@ -114,6 +114,17 @@ def doubt_of_z(z: Floats, pairs: int, nulls: Sequence[Null] = ()) -> Floats:
     return doubt
 
 
+def z_of_doubt(doubt: Floats, pairs: int) -> Floats:
+    """Give the z-values that `doubt_of_z` turns into these chances, if they are the best ones.
+
+    >>> doubt_of_z(z_of_doubt(np.array([0.2, 0.01]), 1000), 1000).round(6).tolist()
+    [0.2, 0.01]
+    """
+    order, z = np.argsort(doubt), np.empty(len(doubt))
+    z[order] = -special.ndtri(doubt[order].clip(1e-6).cumsum() / pairs)
+    return z
+
+
 def doubt_of_odds(log_odds: Floats, expected: Floats) -> Floats:
     """Give each pair's chance of being unrelated: the model's, unless a control says more.
 

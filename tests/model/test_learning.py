@@ -46,6 +46,23 @@ def test_with_no_system_the_delays_are_learnt(mix, network, habits):
     assert exposure.named >= 25
 
 
+def test_a_constant_batch_gives_the_law_its_steps():
+    run = simulate(netsim.ThresholdMix(threshold=12))
+    observed = netsim.observe(*logs(run))
+    assert distance(observed, run) < 0.04
+
+
+def test_a_law_that_only_the_totals_show_is_not_trusted():
+    """A pool that lets one out for each that comes in has the totals of a link with no mix."""
+    rng = np.random.default_rng(0)
+    sent = rng.uniform(0, 100_000, 10_000)
+    sends, deliveries = (
+        pd.DataFrame({"time": time, "user": rng.integers(30, size=len(sent)).astype(str)})
+        for time in (sent, sent + rng.exponential(5, len(sent)))
+    )
+    assert netsim.observe(sends, deliveries).system.untested
+
+
 @pytest.mark.parametrize(
     ("mix", "said", "offset"),
     [

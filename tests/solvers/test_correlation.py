@@ -59,6 +59,20 @@ def test_streams_are_named_long_before_they_are_linked():
     assert len({pair for pair in found if pair[0][1:] == pair[1][1:]}) == 200 >= 0.95 * len(found)
 
 
+def test_streams_that_all_find_a_partner_are_linked_sooner_and_unrelated_ones_never():
+    rng = np.random.default_rng(1)
+    sends, others = ({f"s{n:03}": poisson(rng, 50, -1, 4) for n in range(200)} for _ in range(2))
+    found, accused = (
+        links(
+            observe(sends, {f"c{k[1:]}": delayed(rng, t) for k, t in side.items()}, 4),
+            "flow-matching",
+        )
+        for side in (sends, others)
+    )
+    assert sum(sender[1:] == client[1:] for sender, client in found) > max(150, 0.95 * len(found))
+    assert not accused
+
+
 def test_short_downloads_are_found_in_a_long_quiet_log():
     rng = np.random.default_rng(2)
     starts = rng.uniform(0, 80_000, 50)

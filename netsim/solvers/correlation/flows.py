@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit, ndtri, ndtri_exp
 
 from netsim.base.arrays import Bools, Floats, Ints
+from netsim.solvers.chance import z_of_doubt
 from netsim.solvers.correlation.inboxes import fills_with_loops
 from netsim.solvers.correlation.series import (
     BINS,
@@ -126,6 +127,12 @@ def _scores(observed: Observed) -> Scores:
     # Weak evidence for a pair counts for little if the sender's stream plainly went elsewhere.
     is_outbid = (best > 0) & ~is_strong
     z[is_outbid] = np.minimum(z[is_outbid], ndtri(paired[is_outbid].clip(1e-3)) + 3)
+    # Where most streams find a partner, a pair gains from its rivals being taken.
+    looks = max(tries / max(np.isfinite(ratios).sum(), 1), 1)
+    together = matching(TEMPER * ratios - np.log(looks), learns=True)
+    z[together > 0.5] = np.maximum(
+        z[together > 0.5], z_of_doubt(1 - together[together > 0.5], z.size)
+    )
     # A sender with several streams in turn shares its traffic as their lengths.
     weights = np.maximum(weights, is_sure * ratios.clip(0) / best.clip(1) * (paired < 0.5) * 0.99)
     has_no_match = best < 0  # no stream matches, so the correlation has the last word

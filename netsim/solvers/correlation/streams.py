@@ -111,16 +111,23 @@ def _extend(
             found[i, j] += packets[a] * (ratio > 0)
 
 
-def matching(log_ratios: Floats) -> Floats:
-    """Give each pair's chance in a one-to-one matching that may leave anyone out, by Sinkhorn."""
+def matching(log_ratios: Floats, *, learns: bool = False) -> Floats:
+    """Give each pair's chance in a one-to-one matching that may leave anyone out, by Sinkhorn.
+
+    If it `learns`, the prior odds of a pair follow from how many streams have found a partner.
+    """
     log_odds = log_ratios - np.log(max(log_ratios.shape))
     # Beyond certainty, only the order matters.
     log_odds = np.minimum(log_odds, 30) + np.log1p((log_odds - 30).clip(0))
     odds = csr_array(np.where(log_odds > -15, np.exp(log_odds), 0))
-    columns = np.ones(odds.shape[1])
+    columns, gain = np.ones(odds.shape[1]), 1.0
+    streams = np.array([np.isfinite(log_ratios).any(axis).sum() for axis in (0, 1)])
     for _ in range(SWEEPS):
-        rows = 1 / (1 + odds @ columns)
-        columns = 1 / (1 + odds.T @ rows)
-    weights = odds.toarray() * columns
+        rows = 1 / (1 + gain * (odds @ columns))
+        columns = 1 / (1 + gain * (odds.T @ rows))
+        if learns:
+            matched = (1 - columns).sum()
+            gain = max(odds.shape) * (matched + 1) / (streams - matched).clip(1).prod()
+    weights = odds.toarray() * (gain * columns)
     chances: Floats = weights / (1 + weights.sum(axis=1, keepdims=True))
     return chances
