@@ -2,10 +2,12 @@
 
 import math
 
+import cv2
 import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
 
+from netsim.base.arrays import Floats
 from netsim.watermark.ring import Plane
 
 
@@ -88,6 +90,23 @@ def resized(plane: Plane, shape: tuple[float, ...]) -> Plane:
     rows, columns = (max(1, math.floor(side + 0.5)) for side in shape)
     image = Image.fromarray(plane).resize((columns, rows), Image.Resampling.BICUBIC, reducing_gap=2)
     return np.asarray(image)
+
+
+def scaled(plane: Plane, scale: float) -> Plane:
+    """Resample by a factor."""
+    return resized(plane, tuple(scale * side for side in plane.shape))
+
+
+def resizing(before: tuple[int, ...], after: tuple[int, ...]) -> Floats:
+    """Give the homography that takes (x, y) from a plane of one shape to its resized self."""
+    down, across = np.divide(after, before)
+    return np.array([[across, 0, across / 2 - 0.5], [0, down, down / 2 - 0.5], [0, 0, 1]])
+
+
+def warped(plane: Plane, homography: Floats, shape: tuple[int, ...]) -> Plane:
+    """Sample a plane at the places to which a homography takes a grid."""
+    how = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC, cv2.BORDER_REPLICATE
+    return np.asarray(cv2.warpPerspective(plane, homography, shape[::-1], None, *how))
 
 
 def _spectrum(plane: Plane) -> Plane:

@@ -25,7 +25,7 @@ from netsim.watermark.pictures import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 2
+FORMAT = 3
 WAIT = "7 days"
 
 _SCHEMA = """

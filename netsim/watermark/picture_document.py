@@ -14,6 +14,7 @@ from netsim.watermark import (
     embedding,
     filters,
     formats,
+    outlines,
     picture_tracing,
     pictures,
     registration,
@@ -49,10 +50,11 @@ class PictureDocument(Document):
         return hashed.digest()
 
     def parts(self) -> dict[str, bytes]:
-        features = [registration.features(plane) for plane in self._reference.appearances]
+        planes = self._reference.appearances
         return {
             "original": self._reference.to_bytes(),
-            "features": formats.array_bytes(registration.pooled(features)),
+            "features": formats.array_bytes(registration.pooled([*map(registration.features, planes)])),
+            "outlines": formats.array_bytes(np.concatenate([*map(outlines.of, planes)])),
         }
 
     def copy(self, key: Key, recipient: str) -> Carrier:
@@ -100,7 +102,8 @@ class PictureDocument(Document):
         marked, stored = embedding.painted(self._image, grain, psnr, store)
         shown = pictures.brightness(stored)
         leak = texture.two_pixels_a_cell(shown, texture.cell_size(shown.shape))
-        overlay = registration.Overlay(leak, original, np.ones_like(leak), 1, np.eye(3))
+        pilot = self._reference.pilot(key, self.digest).sum(axis=0)
+        overlay = registration.Overlay(leak, original, pilot, np.ones_like(leak), 1, np.eye(3))
         aligned = self._reference.aligned(filters.unexplained(leak, original), overlay.seen, start)
         scores = ring.recipient_scores(key, [recipient], aligned, self.digest).max(axis=1)
         (match,) = ranked([recipient], scores, picture_tracing.TRIES)

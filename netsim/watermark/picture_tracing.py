@@ -15,6 +15,7 @@ from netsim.watermark import (
     agreement,
     filters,
     formats,
+    outlines,
     provenance,
     registration,
     ring,
@@ -73,16 +74,23 @@ class PictureTracer:
         originals = [formats.array_from(entry.part("features")) for entry in entries]
         features = registration.features(self._leak, registration.LEAK_FEATURES)
         ordinals = itertools.count(1)
+
+        def groups(found: int) -> Iterator[list[tuple[int, Floats]]]:
+            yield from registration.candidates(self._leak.size, features, originals, found)
+            if not found:
+                known = [formats.array_from(entry.part("outlines")) for entry in entries]
+                yield outlines.candidates(self._leak, known)
+
         for number in range(MOST_COPIES):
             fits: list[_Fit] = []
-            for group in registration.candidates(self._leak.size, features, originals, number):
+            for group in groups(number):
                 for at, homography in group:
                     # The n-th gets 1 / (n (n + 1)) of the level, and those shares sum to 1.
                     tries = TRIES * math.comb(next(ordinals) + 1, 2)
                     fits.append(last := self._examine(entries[at], homography, tries))
                     if last.result.accused() and not last.result.altered:
                         break
-                if any(each.changed < math.inf for each in fits):
+                if any(each.changed < math.inf and each.result.is_marked for each in fits):
                     break
             if not fits:
                 return
@@ -116,7 +124,8 @@ class PictureTracer:
     def _examine(self, entry: Entry, homography: Floats, tries: int) -> _Fit:
         key, names = self._key, self._names
         reference = Reference.from_bytes(entry.part("original"))
-        overlay = registration.restored(self._leak, reference.appearances, homography)
+        pilot = reference.pilot(key, entry.digest).sum(axis=0) * min(entry.strengths.values())
+        overlay = registration.restored(self._leak, reference.appearances, pilot, homography)
         residual = filters.unexplained(overlay.leak, overlay.original)
         aligned = reference.aligned(residual, overlay.seen, ring.start(key, entry.digest))
         scores = provenance.tied_scores(key, names, entry, aligned)

@@ -43,11 +43,19 @@ class Reference(NamedTuple):
 
     def mark(self, key: Key, recipient: str, digest: bytes) -> Plane:
         """Give the recipient's own part of a mark of strength 1: on the ink, and on the ground."""
-        shape, is_ink = self.grain.shape, self.grain > 0
         own, tied = ring.own(key, recipient, texture.centres(self.grain).shape, digest)
-        grain = self.grain * placement.shaped(own + tied, tied, shape, 2 / 3)
+        return self._painted(own + tied, tied, 2 / 3)
+
+    def pilot(self, key: Key, digest: bytes) -> Plane:
+        """Give the part that all copies share, in the same way."""
+        signs = ring.common(key, filters.shading(texture.cell_means(self.appearances[0])), digest)
+        return self._painted(signs, 0 * signs, 1 / 3)
+
+    def _painted(self, signs: Plane, seal: Plane, part: float) -> Plane:
+        shape, is_ink = self.grain.shape, self.grain > 0
+        grain = self.grain * placement.shaped(signs, seal, shape, part)
         # A speck is the mean of the three rings and of their product.
-        specks = self.specks * placement.filled(own + tied, shape) / 4
+        specks = self.specks * placement.filled(signs, shape) / 4
         return np.array(np.divide([grain + specks * is_ink, specks * ~is_ink], LEVELS), np.float32)
 
     def aligned(self, residual: Plane, seen: Plane, start: int) -> Plane:

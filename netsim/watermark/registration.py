@@ -1,4 +1,4 @@
-"""Finding an original inside a leak, and undoing the leak's geometry. No mark is looked at here.
+"""Finding an original inside a leak, and undoing the leak's geometry. No name is looked at here.
 
 SIFT features (Lowe, 2004) and RANSAC give a homography, which ECC and optical flow then refine to
 a fraction of a pixel. All four are OpenCV's.
@@ -6,6 +6,7 @@ a fraction of a pixel. All four are OpenCV's.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -29,7 +30,7 @@ FEATURE = np.dtype([("at", "<f4", 2), ("salience", "<f4"), ("descriptor", "u1", 
 def features(plane: Plane, most: int = FEATURES) -> Array:
     """Give the most salient features first: large ones outlast shrinking, and repeat less."""
     scale = min(1, math.sqrt(MOST_PIXELS / plane.size))
-    small = _scaled(plane, scale)
+    small = filters.scaled(plane, scale)
     levels = cv2.normalize(small, small.copy(), 0, 255, cv2.NORM_MINMAX).round().astype(np.uint8)
     # Far laxer than Lowe's thresholds: a sky has no contrast, and a drawing little but edges.
     sift = cv2.SIFT.create(
@@ -90,36 +91,42 @@ class Overlay(NamedTuple):
 
     leak: Plane
     original: Plane
+    pilot: Plane  # what every copy adds to the original
     seen: Plane
     gain: float  # the leak's contrast before it was matched to the original's
     homography: Floats  # from the original to the leak as it was
 
 
-def restored(leak: Plane, appearances: Sequence[Plane], homography: Floats) -> Overlay:
-    """Lay a leak over whichever appearance of an original it shows."""
+def restored(leak: Plane, appearances: Sequence[Plane], pilot: Plane, homography: Floats) -> Overlay:
+    """Lay a leak over whichever appearance of an original it shows.
+
+    Where the picture is smooth, the `pilot` that all of its copies share is the detail to go by.
+    """
     shrink = np.eye(3)
     shape = appearances[0].shape
     zoom = _zoom(homography, np.array(shape[::-1]) / 2)
     if zoom > 1.3:  # warping alone would alias
-        small = _scaled(leak, 1.15 / zoom)
-        across, down = np.divide(small.shape, leak.shape)[::-1]
-        shrink = np.array([[across, 0, across / 2 - 0.5], [0, down, down / 2 - 0.5], [0, 0, 1]])
+        small = filters.scaled(leak, 1.15 / zoom)
+        shrink = filters.resizing(leak.shape, small.shape)
         leak, homography = small, shrink @ homography
     warped, seen = _warped(leak, homography, shape)
     original = max(appearances, key=lambda plane: _likeness(warped, plane, seen))
-    likeness = _likeness(warped, original, seen)
-    for correction in (_coarse_correction, _fine_correction, _fine_correction):
-        corrected = homography @ correction(warped, original, seen)
+    guide = original + pilot
+    likeness = _likeness(warped, guide, seen)
+    coarse, close = (partial(_shading_correction, side) for side in (160, 400))
+    for correction in (coarse, _corner_correction, _corner_correction, close):
+        corrected = homography @ correction(warped, guide, seen)
         again, now_seen = _warped(leak, corrected, shape)
-        if (now_alike := _likeness(again, original, now_seen)) > likeness:
+        if (now_alike := _likeness(again, guide, now_seen)) > likeness:
             homography, warped, seen, likeness = corrected, again, now_seen, now_alike
+    seen = _inner(seen, 2) > 0  # the surroundings bleed into the edge
     homography, share_seen = np.linalg.inv(shrink) @ homography, seen.astype(np.float32)
     if not seen.any():
-        return Overlay(original, original, share_seen, 1, homography)
+        return Overlay(original, original, pilot, share_seen, 1, homography)
     spread = original[seen].std()
     gain = (warped[seen].std() / spread if spread > 1 else 1) or 1
     matched = (warped - warped[seen].mean()) / gain + original[seen].mean()
-    return Overlay(np.where(seen, matched, original), original, share_seen, gain, homography)
+    return Overlay(np.where(seen, matched, original), original, pilot, share_seen, gain, homography)
 
 
 def _unit(found: Array) -> Plane:
@@ -187,17 +194,10 @@ def _zoom(homography: Floats, point: Array) -> float:
     return math.sqrt(abs(np.linalg.det(corners[1:] - corners[0])))
 
 
-def _scaled(plane: Plane, scale: float) -> Plane:
-    return filters.resized(plane, tuple(scale * side for side in plane.shape))
-
-
 def _warped(leak: Plane, homography: Floats, shape: tuple[int, ...]) -> tuple[Plane, Array]:
-    size, inverse = shape[::-1], cv2.WARP_INVERSE_MAP
-    warped = cv2.warpPerspective(
-        leak, homography, size, None, inverse | cv2.INTER_CUBIC, cv2.BORDER_REPLICATE
-    )
     inside = np.ones(leak.shape, np.uint8)
-    return np.asarray(warped), cv2.warpPerspective(inside, homography, size, None, inverse) > 0
+    seen = cv2.warpPerspective(inside, homography, shape[::-1], None, cv2.WARP_INVERSE_MAP)
+    return filters.warped(leak, homography, shape), seen > 0
 
 
 def _likeness(warped: Plane, original: Plane, seen: Array) -> float:
@@ -207,14 +207,14 @@ def _likeness(warped: Plane, original: Plane, seen: Array) -> float:
     return float(after @ before / (np.linalg.norm(after) * np.linalg.norm(before) + 1e-6))
 
 
-def _coarse_correction(warped: Plane, original: Plane, seen: Array) -> Floats:
+def _shading_correction(side: int, warped: Plane, original: Plane, seen: Array) -> Floats:
     """Align thumbnails by their shading (ECC), which is all that a smooth picture offers."""
-    step = math.ceil(math.sqrt(original.size) / 160)
+    step = math.ceil(math.sqrt(original.size) / side)
     before, after = (
         cv2.blur(plane, (step | 1, step | 1))[::step, ::step] for plane in (original, warped)
     )
     inner = _inner(seen[::step, ::step], 10)  # a rough fit takes in some of the surroundings
-    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-5)
+    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 3200 // side, 1e-5)
     start, enlarge = np.eye(3, dtype=np.float32), np.diag([step, step, 1.0])
     try:
         _, small = cv2.findTransformECC(
@@ -225,7 +225,7 @@ def _coarse_correction(warped: Plane, original: Plane, seen: Array) -> Floats:
     return np.asarray(enlarge @ small @ np.linalg.inv(enlarge))
 
 
-def _fine_correction(warped: Plane, original: Plane, seen: Array) -> Floats:
+def _corner_correction(warped: Plane, original: Plane, seen: Array) -> Floats:
     """Follow the original's corners into the warped leak, and fit what motion remains."""
     before, after = _local_contrast(original), _local_contrast(warped)
     inner = _inner(seen, 7)

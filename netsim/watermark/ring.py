@@ -39,22 +39,23 @@ def start(key: Key, content: bytes) -> int:
 
 
 def pattern(key: Key, recipient: str, shading: Plane, content: bytes, *, tied: bool) -> Plane:
-    """Give the grid to embed, of variance 1. If `tied`, `content` is the document's digest.
+    """Give the grid to embed, of variance 1. If `tied`, `content` is the document's digest."""
+    at = _from_start(key, content, shading.shape)
+    rings = [_signs(_own(key, recipient, digest))[at] for digest in (b"", content)[: 1 + tied]]
+    grid = sum(rings, common(key, shading, content))
+    return np.asarray(grid / np.float32((len(rings) + 1) ** 0.5), np.float32)
 
-    In a quarter of its places the pilot gives way to the witness, whose signs follow `shading`.
-    """
-    at = (places(shading.shape) + start(key, content)) & (LENGTH - 1)
+
+def common(key: Key, shading: Plane, content: bytes) -> Plane:
+    """Give the grid that all copies share: the pilot, and the witness that follows `shading`."""
+    at = _from_start(key, content, shading.shape)
     pilot, is_witness, witness = shared(key)
-    grid = np.where(is_witness[at], witness[at] * np.copysign(1, shading), pilot[at])
-    digests = [b"", content] if tied else [b""]
-    for digest in digests:
-        grid += _signs(_own(key, recipient, digest))[at]
-    return np.asarray(grid / np.float32((len(digests) + 1) ** 0.5), np.float32)
+    return np.where(is_witness[at], witness[at] * np.copysign(1, shading), pilot[at])
 
 
 def own(key: Key, recipient: str, shape: tuple[int, ...], digest: bytes) -> tuple[Plane, Plane]:
     """Give the two grids of signs in a tied copy that are its recipient's: the tied one last."""
-    at = (places(shape) + start(key, digest)) & (LENGTH - 1)
+    at = _from_start(key, digest, shape)
     return _signs(_own(key, recipient, b""))[at], _signs(_own(key, recipient, digest))[at]
 
 
@@ -121,6 +122,10 @@ def checked_name(recipient: str) -> str:
     if not isinstance(recipient, str) or not recipient.strip():
         raise InputError("a recipient's name must be text, and not blank")
     return unicodedata.normalize("NFC", recipient.strip())
+
+
+def _from_start(key: Key, content: bytes, shape: tuple[int, ...]) -> Ints:
+    return (places(shape) + start(key, content)) & (LENGTH - 1)
 
 
 def _own(key: Key, recipient: str, digest: bytes) -> NDArray[np.uint8]:
