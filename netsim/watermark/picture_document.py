@@ -53,7 +53,9 @@ class PictureDocument(Document):
         planes = self._reference.appearances
         return {
             "original": self._reference.to_bytes(),
-            "features": formats.array_bytes(registration.pooled([*map(registration.features, planes)])),
+            "features": formats.array_bytes(
+                registration.pooled([*map(registration.features, planes)])
+            ),
             "outlines": formats.array_bytes(np.concatenate([*map(outlines.of, planes)])),
         }
 
@@ -86,7 +88,7 @@ class PictureDocument(Document):
 
     @cached_property
     def _reference(self) -> Reference:
-        return Reference.of(self._appearances, *self._placement.strengths())
+        return Reference.of(self._appearances, self._placement.strengths)
 
     def _marked(self, key: Key, recipient: str, store: Store, *, tied: bool) -> Carrier:
         attempt = self._attempt if tied else partial(embedding.attempt, self._image)
@@ -102,7 +104,7 @@ class PictureDocument(Document):
         marked, stored = embedding.painted(self._image, grain, psnr, store)
         shown = pictures.brightness(stored)
         leak = texture.two_pixels_a_cell(shown, texture.cell_size(shown.shape))
-        pilot = self._reference.pilot(key, self.digest).sum(axis=0)
+        pilot = self._reference.pilot(key, self.digest)
         overlay = registration.Overlay(leak, original, pilot, np.ones_like(leak), 1, np.eye(3))
         aligned = self._reference.aligned(filters.unexplained(leak, original), overlay.seen, start)
         scores = ring.recipient_scores(key, [recipient], aligned, self.digest).max(axis=1)

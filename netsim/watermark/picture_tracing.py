@@ -124,7 +124,7 @@ class PictureTracer:
     def _examine(self, entry: Entry, homography: Floats, tries: int) -> _Fit:
         key, names = self._key, self._names
         reference = Reference.from_bytes(entry.part("original"))
-        pilot = reference.pilot(key, entry.digest).sum(axis=0) * min(entry.strengths.values())
+        pilot = reference.pilot(key, entry.digest) * min(entry.strengths.values())
         overlay = registration.restored(self._leak, reference.appearances, pilot, homography)
         residual = filters.unexplained(overlay.leak, overlay.original)
         aligned = reference.aligned(residual, overlay.seen, ring.start(key, entry.digest))
@@ -145,9 +145,11 @@ class PictureTracer:
 
         if agrees:
             result = _judged(result, overlay, mark)
-            if result.confirmed and not result.found():
+            if result.found() and reference.is_liftable:
+                result = replace(result, confirmed=False)
+            elif result.confirmed and not result.found():
                 held = [m.recipient for m in result.matches if m.recipient in entry.strengths]
-                sealed = seal.is_present(overlay, [*map(mark, held[:MOST_SEALS])])
+                sealed = seal.is_present(overlay, [*map(mark, held[:MOST_SEALS])]).any().item()
                 digest = entry.digest if sealed or result.is_marked else b""
                 result = replace(result, sealed=sealed, digest=digest)
         elif result.found() or result.is_marked:
@@ -171,19 +173,26 @@ def _judged(
     scores = {match.recipient: match.score for match in result.matches}
 
     def carried(found: list[str]) -> Bools:
-        return seal.carried(overlay, [*map(mark, found)], np.array([scores[who] for who in found]))
+        marks = [*map(mark, found)]
+        kept = seal.carried(overlay, marks, np.array([scores[who] for who in found]))
+        return kept if kept.all() or len(marks) == 1 else kept | seal.stitched(overlay, marks)
 
     plain, present = sifted(result, carried), result.found(EXAMINED)
     if len(present) != 1 or not result.found():
         return plain
     own, result = mark(*present), replace(result, is_marked=True)
-    is_sure = not plain.doubled and (not seal.is_flat(own) or seal.is_clear(overlay, own))
+    is_flat = seal.is_flat(own)
+    is_sure = seal.is_clear(overlay, own, altered=result.altered) if is_flat else not plain.doubled
     sharp = None if is_sure and not result.altered else sharpening.redone(overlay, own)
-    if sharp and result.altered:
-        result = replace(result, altered=_compared(sharp[0]).changed > agreement.NEGLIGIBLE)
-    if is_sure or (sharp and seal.is_whole(*sharp) and seal.is_clear(*sharp)):
+    if sharp:
+        is_explained = _compared(sharp[0]).changed <= agreement.NEGLIGIBLE
+        result = replace(result, altered=result.altered and not is_explained)
+        if not is_sure and (is_explained or not is_flat):
+            is_sure = seal.is_whole(*sharp) and seal.is_present(overlay, [own], 0).item()
+    if is_sure:
         return result
-    if seal.is_flat(own) and (not plain.doubled or (sharp and not result.altered)):
+    is_lifted = plain.doubled and (result.altered or (not sharp and seal.is_missing(overlay, own)))
+    if is_flat and not is_lifted:
         return replace(result, confirmed=False)
     return as_transplanted(replace(result, doubled=True))
 

@@ -9,11 +9,13 @@ original brings it out, so it stays behind when grain is lifted from a copy.
 """
 
 import math
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from netsim.watermark import filters, texture
+from netsim.watermark.agreement import GROUND
 from netsim.watermark.pictures import Array
 from netsim.watermark.ring import Plane
 
@@ -21,10 +23,13 @@ from netsim.watermark.ring import Plane
 OUTLINE_CONTRAST = 32  # grey levels
 OUTLINE_STRENGTH = 13  # at most, between black and white
 NOTCH_STRENGTH = 17  # of a speck on an outline: enough to stay grey if near-white is wiped
+WIPED = 25  # grey levels from white or black, within which a levels adjustment wipes a mark
 SPECK_STRENGTH = 4
 SPECK_CELLS = 10_000  # a quarter of them get a speck
 SPECK_SHARE = 0.3  # at most, of the blank parts' distortion
-SEAL_SHARE = 1 / 9  # of the grain's distortion
+# Of the grain's distortion. A graphic has only outlines to carry a seal, so it needs more.
+SEAL_SHARE, GRAPHIC_SEAL_SHARE = 1 / 9, 1 / 3
+LEVELS = 12  # to a unit of strength: the strongest speck then fits in a byte
 SEAL_WIDTH = 6  # the sigma of its blur, at two pixels a cell
 
 
@@ -37,6 +42,7 @@ class Placement:
         self._reduced, cells = host.shape, texture.centres(host).shape
         levels = np.rint(np.clip(brightness, 0, 255)).astype(np.uint8)
         self._white, self._black = levels == 255, levels == 0
+        self._is_grey = (levels >= WIPED) & (levels <= 255 - WIPED)
         # White cannot be lightened nor black darkened, so there half the change is never made.
         made = np.where(self._white | self._black, np.float32(0.5), np.float32(1))
         visible = np.ones(self._shape, bool) if alpha is None else alpha > 0
@@ -62,26 +68,28 @@ class Placement:
             bordering = inked & (_dilated((~inked).astype(np.uint8), 7) > 0)
             outlines = _outlines(levels, bordering, made, spare - speckled * speck**2)
             # An outline with no anti-aliasing has no greys to carry grain, so it gets grey specks.
-            hard = np.where(_is_hard(levels), outlines, 0)
+            hard = np.where(_is_hard(levels), outlines * math.sqrt(1 - GRAPHIC_SEAL_SHARE), 0)
             notch = NOTCH_STRENGTH * _span(levels, 3).astype(np.float32) / 255
             lots = self._enlarge(rng.random(cells, np.float32))
             notches = notch * (lots * notch**2 / 4 < hard**2)
             self._specks += notches
-            rest = np.maximum(hard**2 - notch**2 / 4, 0) + (outlines - hard) ** 2
+            rest = outlines**2 - np.minimum(hard**2, notch**2 / 4)
             self._grain = np.sqrt(self._grain**2 + rest, dtype=np.float32)
 
     def grain(self, signs: Plane, seal: Plane) -> Plane:
         """Give the change in brightness for two grids of signs, of mean square about 1 at most."""
-        mark = filters.resized(shaped(signs, seal, self._reduced), self._shape)
+        mark = filters.resized(shaped(signs, seal, self.strengths[0]), self._shape)
         mark = mark * self._grain / np.float32(filters.rms(mark) or 1)
         # Only where all three rings agree, so that each speck is evidence of them all.
         mark += self._specks * self._enlarge(np.trunc(signs / 1.5))
         mark[np.where(mark > 0, self._white, self._black)] = 0
         return np.asarray(mark)
 
-    def strengths(self) -> tuple[Plane, Plane]:
-        """Give the grain's strength and the specks', at two pixels a cell."""
-        return self._reduce(self._grain * self._made), self._reduce(self._specks * self._made)
+    @cached_property
+    def strengths(self) -> list[Plane]:
+        """The grain's, the specks' and the grain's on greys: in `LEVELS`, at two pixels a cell."""
+        planes = self._grain, self._specks, self._grain * self._is_grey
+        return [rounded(self._reduce(each * self._made) * LEVELS) for each in planes]
 
     def _reduce(self, plane: Plane) -> Plane:
         return np.asarray(cv2.resize(plane, self._reduced[::-1], interpolation=cv2.INTER_AREA))
@@ -92,14 +100,20 @@ class Placement:
         return np.asarray(cv2.resize(plane, self._shape[::-1], interpolation=nearest))
 
 
-def shaped(signs: Plane, seal: Plane, shape: tuple[int, ...], part: float = 1) -> Plane:
+def shaped(signs: Plane, seal: Plane, grain: Plane, part: float = 1) -> Plane:
     """Give the grain over the seal, at two pixels a cell. `signs` are a `part` of the rings."""
+    shape, share = grain.shape, GRAPHIC_SEAL_SHARE if np.mean(grain == 0) > GROUND else SEAL_SHARE
     fine = filters.band_passed(_at_centres(signs, shape))
     smooth = np.asarray(cv2.GaussianBlur(_at_centres(seal, shape), (0, 0), SEAL_WIDTH), np.float32)
     return np.asarray(
-        fine * math.sqrt(part * (1 - SEAL_SHARE)) / (filters.rms(fine) or 1)
-        + smooth * math.sqrt(SEAL_SHARE) / (filters.rms(smooth) or 1)
+        fine * math.sqrt(part * (1 - share)) / (filters.rms(fine) or 1)
+        + smooth * math.sqrt(share) / (filters.rms(smooth) or 1)
     )
+
+
+def rounded(plane: Plane) -> Plane:
+    """Round as a ledger does."""
+    return np.rint(np.clip(plane, 0, 255))
 
 
 def filled(cells: Array, shape: tuple[int, ...]) -> Plane:

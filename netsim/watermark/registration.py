@@ -97,7 +97,9 @@ class Overlay(NamedTuple):
     homography: Floats  # from the original to the leak as it was
 
 
-def restored(leak: Plane, appearances: Sequence[Plane], pilot: Plane, homography: Floats) -> Overlay:
+def restored(
+    leak: Plane, appearances: Sequence[Plane], pilot: Plane, homography: Floats
+) -> Overlay:
     """Lay a leak over whichever appearance of an original it shows.
 
     Where the picture is smooth, the `pilot` that all of its copies share is the detail to go by.

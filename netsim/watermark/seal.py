@@ -5,6 +5,7 @@ loud, so its amplitude says what share of the picture itself came from that copy
 has it only on outlines, from which more can be lifted, so less is allowed for there.
 """
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -19,13 +20,11 @@ from netsim.watermark.ring import Plane
 
 STEP = 4  # pixels between the samples of the seal's band
 BLOCK = 32  # pixels a side: errors further apart are taken as independent
-WIPED = 25  # grey levels from white or black
 AMPLIFIED = 5 / 4  # more than resampling makes of a speck
 IN_STEP = 2 / 3  # seal over fine mark: about 1 or more in a leak, and under 1/2 if lifted
 MARGIN = 2  # standard errors by which a forgery must be ruled out
 UNCHANGED = 1.1  # the most gain that resampling and JPEG give to detail
 PRECISE = 0.1  # the greatest error of a flat graphic's seal that tells it from lifted grain
-WHOLE = 7 / 8  # half way from a whole copy to grain lifted three times over, which is 3/4 of a sum
 
 
 def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
@@ -35,9 +34,9 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     up the picture. Lifted grain has more specks and grain than seal. What seal it has comes with
     the original's detail, which is then there twice: without that share, a whole picture is left.
     """
-    share, error = shares(overlay, [ink for ink, _ in marks])
+    share, error = shares(overlay, [mark[0] for mark in marks])
     top, gain = share.argmax(), _greatest_gain(overlay)
-    specks = _specks(overlay, [ground for _, ground in marks])
+    specks = _specks(overlay, [mark[1] for mark in marks])
     needed = IN_STEP * np.minimum(specks, np.maximum(specks / gain, 1))  # less any sharpening
     # Specks that are no stronger than a copy's own do not outweigh half of the picture.
     needed = np.where(specks < AMPLIFIED, needed.clip(max=1 / 2), needed)
@@ -48,8 +47,10 @@ def carried(overlay: Overlay, marks: Sequence[Plane], scores: Floats) -> Bools:
     is_extra = rest + doubt >= np.maximum(1 - gain * share / 2, 1 / 2)
     if len(marks) > 1 and is_flat(marks[0]):
         # Black and white cut a sum of copies down to what looks like a mixture with more contrast.
-        is_sum = gain > UNCHANGED or specks.sum() > 1
-        is_extra |= is_sum & ~_is_whole(share, error)
+        grey, spread = _on_greys(overlay, marks)
+        is_sum = max(gain, grey.sum() - MARGIN * math.hypot(*spread)) > UNCHANGED
+        is_sum |= specks.sum() > 1
+        is_extra |= (is_sum | (share < IN_STEP * share[top])) & ~_is_whole(share, error)
     kept: Bools = is_sealed & is_in_step & ~is_extra
     # One copy must make up half of the picture. Several could be each other's lifted grain.
     least = IN_STEP if kept.sum() > 1 else 1 / 2
@@ -64,29 +65,63 @@ def is_flat(mark: Plane) -> bool:
     return bool(np.mean(mark[0] == 0) > GROUND)
 
 
-def is_clear(overlay: Overlay, mark: Plane) -> bool:
-    """Say whether a lone seal is measured well enough to go by, and keeps up with its specks."""
+def is_clear(overlay: Overlay, mark: Plane, *, altered: bool) -> bool:
+    """Say whether a lone seal is surely over half there, and keeps up with its specks.
+
+    Resampling and whitening clip it off white and black, and leave it on the greys. A median
+    filter lifts just the reverse, so the greys must agree, and may make the case alone.
+    """
+    (specks,), gain = _specks(overlay, [mark[1]]), _greatest_gain(overlay)
     (share,), (error,) = shares(overlay, [mark[0]])
-    specks = _specks(overlay, [mark[1]])[0] / _greatest_gain(overlay)
-    is_in_step = share + error >= min(specks, IN_STEP)
-    if share + error < 1 / 2:  # then the case rests on the greys, which may be few
-        (share,), (error,) = _on_greys(overlay, [mark])
-    return bool(is_in_step and error < PRECISE * max(share, 1))
+    (grey,), (doubt,) = _on_greys(overlay, [mark])
+    expected = min(max(specks * gain, IN_STEP * share), 1 / UNCHANGED)
+    is_amplified = specks > AMPLIFIED or (altered and (specks > 1 or gain > UNCHANGED))
+    if is_amplified or (doubt and grey + MARGIN * doubt < expected):
+        return False
+    needed = IN_STEP * specks * gain
+    if error < 2 / 3 * PRECISE and share - MARGIN * error > 1 / 2 and share - error > needed:
+        return True
+    is_clipped = share + error > 1 / 2 or share - MARGIN * error > 2 * max(specks, 0)
+    return bool(is_clipped and doubt < 2 * PRECISE and grey - MARGIN * doubt > max(1 / 2, needed))
 
 
-def is_whole(overlay: Overlay, mark: Plane) -> bool:
-    """Say whether one copy surely makes up all of the picture."""
-    return bool(_is_whole(*shares(overlay, [mark[0]]))[0])
+def is_missing(overlay: Overlay, mark: Plane) -> bool:
+    """Say whether a seal is surely gone even from the greys, where no clipping can take it."""
+    (grey,), (doubt,) = _on_greys(overlay, [mark])
+    return bool(doubt and grey + MARGIN * doubt < 1 / 2)
 
 
-def _is_whole(share: Floats, error: Floats) -> Bools:
-    return (share > WHOLE) & (share - MARGIN * error > IN_STEP)
+def is_whole(overlay: Overlay, mark: Plane, amount: float) -> bool:
+    """Say whether a copy was sharpened by some amount, rather than its grain lifted by as much."""
+    share, error = shares(overlay, [mark[0]])
+    is_enough = _is_whole(share, error, max(amount, 1))[0] and error[0] < PRECISE
+    return bool(is_enough) and is_clear(overlay, mark, altered=False)
 
 
-def is_present(overlay: Overlay, marks: Sequence[Plane]) -> bool:
-    """Say whether some copy made up most of a picture, though its grain may be gone."""
-    share, error = shares(overlay, [ink for ink, _ in marks])
-    return bool(np.any((share > IN_STEP) & (share > (ABSENT + 1) * error)))
+def stitched(overlay: Overlay, marks: Sequence[Plane]) -> Bools:
+    """Say which copies alone make up the part of the picture where their grain is strongest."""
+    fine = _fine(overlay.leak - overlay.original)
+    matches = [_fine(mark[0] + mark[1]) * fine / (_blur(fine**2, 3) + 1) for mark in marks]
+    owners = np.argmax([_blur(match, BLOCK / 2) for match in matches], axis=0)
+    alone = np.full(len(marks), _greatest_gain(overlay) < UNCHANGED)
+    for at in np.flatnonzero(alone):
+        seen = overlay.seen * (owners == at)
+        part = overlay._replace(leak=np.where(seen, overlay.leak, overlay.original), seen=seen)
+        grains = np.sum(seen * matches, axis=(1, 2))
+        is_sole = max(*np.delete(grains, at), matches[at].sum() - grains[at]) < grains[at] / 4
+        alone[at] = is_sole and is_clear(part, marks[at], altered=True)
+    return alone
+
+
+def _is_whole(share: Floats, error: Floats, gain: float = 3) -> Bools:
+    """Grain lifted at some gain is up to gain / (1 + gain) of a sum; a copy is all of it."""
+    return (share > (1 + gain / (1 + gain)) / 2) & (share - MARGIN * error > IN_STEP)
+
+
+def is_present(overlay: Overlay, marks: Sequence[Plane], least: float = IN_STEP) -> Bools:
+    """Say which copies made up a share of a picture, though its grain may be gone."""
+    share, error = shares(overlay, [mark[0] for mark in marks])
+    return (share > least) & (share > (ABSENT + 1) * error)
 
 
 def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
@@ -101,7 +136,10 @@ def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
     tones = [np.maximum(original - knee, 0) for knee in (0, 32, 96, 160, 224)]
     soft, softer = _blur(original, 1), _blur(original, 3)
     edges = [abs(original - soft), abs(soft - softer), soft - softer]
-    terms = np.array([_band(plane).ravel() for plane in (*marks, *tones, *edges)], float)
+    # Near white and black, only one side of a mark can be made.
+    made = overlay.pilot + sum(marks)
+    shared = [overlay.pilot, abs(made) * (original - 127.5), abs(made)]
+    terms = np.array([_band(plane).ravel() for plane in (*marks, *tones, *edges, *shared)], float)
     weights = inner.astype(float)
     for _ in range(3):
         weighted = terms * weights.ravel()
@@ -119,8 +157,7 @@ def shares(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
 
 def _on_greys(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]:
     """A levels adjustment wipes the seal off white and black, and leaves it whole on the greys."""
-    is_grey = abs(overlay.original - 127.5) < 127.5 - WIPED
-    parts = [ink * where for where in (is_grey, ~is_grey) for ink, _ in marks]
+    parts = [mark[2] for mark in marks] + [mark[0] - mark[2] for mark in marks]
     share, error = shares(overlay, parts)
     return share[: len(marks)], error[: len(marks)]
 
@@ -128,7 +165,7 @@ def _on_greys(overlay: Overlay, marks: Sequence[Plane]) -> tuple[Floats, Floats]
 def _specks(overlay: Overlay, marks: Sequence[Plane]) -> Floats:
     """Give the amplitude that each mark's specks surely have, in the octaves that edits spare."""
     planes = (overlay.leak - overlay.original, *marks)
-    change, *specks = ((_blur(plane, 1) - _blur(plane, 3)) * overlay.seen for plane in planes)
+    change, *specks = (_fine(plane) * overlay.seen for plane in planes)
     least = [np.sum(change * each) - ABSENT * _error(change * each, 1) for each in specks]
     return np.asarray(least / np.array([np.sum(each * each) + 1 for each in specks], float))
 
@@ -151,6 +188,10 @@ def _greatest_gain(overlay: Overlay) -> float:
         gains.append(xy[shows].sum() / (xx[shows].sum() + 1))
         finer = coarser
     return float(overlay.gain * max(gains)) or 1
+
+
+def _fine(plane: Plane) -> Array:
+    return np.asarray(_blur(plane, 1) - _blur(plane, 3))
 
 
 def _band(plane: Plane) -> Array:

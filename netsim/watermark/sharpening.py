@@ -19,8 +19,8 @@ SAMPLE = 50_000  # pixels that the fit goes by
 REACH = 12  # grey levels by which a mark moves an outline
 
 
-def redone(overlay: Overlay, mark: Plane) -> tuple[Overlay, Plane] | None:
-    """Give the overlay and a mark after the unsharp mask that fits best, if any beats none."""
+def redone(overlay: Overlay, mark: Plane) -> tuple[Overlay, Plane, float] | None:
+    """Give the overlay and a mark after the unsharp mask that fits best, and its amount."""
     original, seen = overlay.original, np.flatnonzero(overlay.seen)
     at = np.random.default_rng(0).choice(seen, SAMPLE) if len(seen) > SAMPLE else seen
     leak, plain = overlay.leak.take(at), original.take(at)
@@ -43,6 +43,7 @@ def redone(overlay: Overlay, mark: Plane) -> tuple[Overlay, Plane] | None:
     return (
         overlay._replace(leak=matched, original=shown, gain=overlay.gain * slope),
         np.array([(part + amount * _detail(part, radius)) * spared for part in mark]),
+        amount,
     )
 
 
