@@ -49,6 +49,12 @@ class Alarm(NamedTuple):
     recipient: str
 
 
+class Untraced(NamedTuple):
+    """The monitor tells the sender that an epoch's packet has leaked, and names nobody."""
+
+    epoch: int
+
+
 def outcome(alarmed: bool, age: int, patience: int) -> str:
     """Say what a sender makes of a packet `age` epochs old. A late alarm overturns "quiet"."""
     return "alarm" if alarmed else "quiet" if age >= patience else "pending"
@@ -60,7 +66,8 @@ class SharingSender:
 
     A packet with no alarm counts as quiet after `patience` epochs. With `wait`, a recipient gets
     nothing while its last packet is pending. `content(epoch, recipient)` makes each copy.
-    It writes the logs "shares" and "alarms".
+    Once a leak is untraced, `replan` decides in the policy's place, and is told of that outcome.
+    It writes the logs "shares", "alarms" and "untraced".
     """
 
     policy: Rule
@@ -69,21 +76,29 @@ class SharingSender:
     patience: int = 1
     wait: bool = False
     content: Callable[[int, str], Any] = field(default=lambda epoch, recipient: None, repr=False)
+    replan: Callable[[list[tuple[int, str, str]], int], list[str]] | None = None
 
     def __call__(self, user: User) -> Process:
         alarmed: dict[tuple[int, str], bool] = {}
+        untraced: set[int] = set()
         for epoch in range(self.policy.epochs):
             due = user.wait_until(epoch * self.period)
             while not due.processed:
                 arrival = user.receive()
                 if arrival in (yield arrival | due):
-                    self._note(user, arrival.value, alarmed)
+                    self._note(user, arrival.value, alarmed, untraced)
             shares = [
                 (sent, name, outcome(alarm, epoch - sent, self.patience))
                 for (sent, name), alarm in alarmed.items()
             ]
             held = {name for _, name, result in shares if self.wait and result == "pending"}
-            for name in self.policy.decide(shares, epoch):
+            decide: Callable[..., list[str]] = self.policy.decide
+            if self.replan and untraced:
+                decide = self.replan
+                for at, (sent, name, result) in enumerate(shares):
+                    if sent in untraced and result != "alarm":
+                        shares[at] = sent, name, "untraced"
+            for name in decide(shares, epoch):
                 if name not in held:
                     packet = SharedCopy(
                         user.name, self.monitor, epoch, name, self.content(epoch, name)
@@ -93,12 +108,15 @@ class SharingSender:
                     user.log("shares", epoch=epoch, recipient=name, message=message)
                     alarmed[epoch, name] = False
         while True:
-            self._note(user, (yield user.receive()), alarmed)
+            self._note(user, (yield user.receive()), alarmed, untraced)
 
     @staticmethod
-    def _note(user: User, message: Any, alarmed: dict[tuple[int, str], bool]) -> None:
+    def _note(user: User, message: Any, alarmed: dict[Any, bool], untraced: set[int]) -> None:
         alarm = message.payload
-        if isinstance(alarm, Alarm) and alarmed.get(alarm) is False:
+        if isinstance(alarm, Untraced):
+            untraced.add(alarm.epoch)
+            user.log("untraced", sender=user.name, epoch=alarm.epoch)
+        elif isinstance(alarm, Alarm) and alarmed.get(alarm) is False:
             alarmed[alarm] = True
             user.log("alarms", epoch=alarm.epoch, recipient=alarm.recipient)
 
@@ -166,7 +184,7 @@ class RateMonitor:
 
     It cannot know that a packet was kept, so every packet risks a false alarm, and a leak adds the
     chance (detection - false_alarm) / (1 - false_alarm). A leak that it would have caught but
-    for tampering goes in the log "untraced".
+    for tampering is reported as untraced.
     """
 
     rates: Mapping[str, tuple[float, float]]
@@ -189,7 +207,7 @@ class RateMonitor:
                 draw = user.rng.uniform(false_alarm, 1)
                 sender, alarm = seen.sender, draw < left
                 if left <= draw < detection:
-                    user.log("untraced", sender=sender, epoch=seen.epoch)
+                    user.send(sender, payload=Untraced(seen.epoch))
             if alarm:
                 user.send(sender, payload=Alarm(seen.epoch, seen.recipient))
 
@@ -199,7 +217,7 @@ class WatermarkMonitor:
     """Raise an alarm for each name that `trace(content)` finds in a leak.
 
     It recognises which epoch's packet leaked, but learns whose copy it was only from the content.
-    A leak that names nobody goes in the log "untraced".
+    A leak that names nobody is reported as untraced.
     """
 
     trace: Callable[[Any], Iterable[str]] = field(repr=False)
@@ -212,4 +230,4 @@ class WatermarkMonitor:
                 for name in names:
                     user.send(seen.sender, payload=Alarm(seen.epoch, name))
                 if not names:
-                    user.log("untraced", sender=seen.sender, epoch=seen.epoch)
+                    user.send(seen.sender, payload=Untraced(seen.epoch))

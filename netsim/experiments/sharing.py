@@ -1,6 +1,7 @@
 """Put a sharing model's sender, recipients and monitor into a simulation."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from netsim.base.settings import seconds
 from netsim.errors import InputError, require_known
 from netsim.solvers.sharing import SharingModel, solve
 from netsim.solvers.sharing.partner import Partner
+from netsim.solvers.sharing.untraced import replanned
 
 if TYPE_CHECKING:
     from netsim.watermark import Key
@@ -28,6 +30,7 @@ class Sharing:
     """A sharing episode, for `Simulation.add_traffic`. `Episode` reads the run afterwards.
 
     The sender follows `policy`, by default the model's best, with an epoch every `period` seconds.
+    The default plans again once a leak is seen that names nobody.
     Recipients leak at rates drawn from their priors, unless `recipients` gives them behaviours, and
     their leaks surface after `mean_delay` seconds on average. With a `key`, the packets are
     watermarked copies of `contents`, taken in turn, and the monitor looks for the marks.
@@ -76,7 +79,7 @@ class Sharing:
         self._partners, self._given = model.partners(), dict(recipients or {})
         self._names, self._mean_delay = (sender, monitor), seconds(mean_delay)
         self._monitor: Script | None = None
-        marks = {}
+        marks: dict[str, Any] = {} if policy else {"replan": partial(replanned, model)}
         if key is None:
             for each in self._partners:
                 check_rates(each.name, float(np.min(each.detection)), each.false_alarm)

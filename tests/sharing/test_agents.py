@@ -149,10 +149,12 @@ def test_real_watermarks_trace_leaks_and_the_key_stays_out(tmp_path):
         assert secret not in everything
 
 
-def test_tampering_lowers_a_given_rate():
+def test_an_evader_is_stopped_after_one_leak_unless_the_policy_is_given():
     model = model_of(20, {"name": "ann", "levels": 2}, **SURE)
-    run = play(model, recipients={"ann": netsim.Recipient(1, detection=0)})
-    assert netsim.Episode(run).reward == -80
+    cast, given = {"ann": netsim.Recipient(1, detection=0)}, Always(20)
+    assert netsim.Episode(play(model, recipients=cast)).reward == -4
+    assert netsim.Episode(play(model, given, recipients=cast)).reward == -80
+    assert {outcome for _, _, outcome in given.told[-1]} == {"quiet"}
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def run(detection, mallory, seed=1, delay=0.01, prior=None):
     terms = model(detection, 20, names, false_alarm=0, broadcast=True)
     cast = {"mallory": mallory, "bob": netsim.Recipient(0)}
     sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=delay), seed=seed)
-    sim.add_traffic(netsim.Sharing(terms, period=1, recipients=cast))
+    sim.add_traffic(netsim.Sharing(terms, solve(terms), period=1, recipients=cast))
     return sim.run(until=20)
 
 

@@ -7,10 +7,26 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from netsim.base.arrays import Floats
-from netsim.solvers.sharing.partner import Clue, Leaks, Partner, Share
+from netsim.solvers.sharing.model import SharingModel
+from netsim.solvers.sharing.partner import UNTRACED, Clue, Leaks, Partner, Share
+from netsim.solvers.sharing.solver import plan
 
 MOST_LEAKS = 64  # among the same holders that are weighed jointly; any more count like them
 SWEEPS = 3
+EFFORT = 0.05  # for a plan that serves one epoch
+
+
+def replanned(model: SharingModel, past: Sequence[tuple[int, str, str]], epoch: int) -> list[str]:
+    """Do as `Policy.decide` does, after outcomes of which some are untraced."""
+    priors = model.partners()
+    shares = [[Share(*share) for share in past if share[1] == one.name] for one in priors]
+    leaks: dict[tuple[int, ...], list[int]] = {}
+    for sent in sorted({sent for sent, _, outcome in past if outcome == UNTRACED}):
+        holders = (at for at, own in enumerate(shares) if (sent, priors[at].name, UNTRACED) in own)
+        leaks.setdefault(tuple(holders), []).append(sent)
+    rows = zip(priors, shares, clues(priors, shares, leaks, epoch), strict=True)
+    partners = [one.after(own, epoch, more) for one, own, more in rows]
+    return plan(partners, model.replace(epochs=model.epochs - epoch), "auto", EFFORT, None).decide()
 
 
 def clues(
