@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netsim.base.arrays import Ints
 from netsim.errors import InputError, unknown
 from netsim.watermark.detection import (
     ABSENT,
@@ -176,15 +177,18 @@ class TableDocument(Document):
             raise InputError("there are no rows in it")
         blind, sighting = detect_with_key(leak, key, names)
         sightings = []  # for each document whose rows the leak has, the ways to match them
+        originals = {}
         for entry, (known, most) in tables:
             original = Original(known, most, *(np.load(io.BytesIO(entry.part(n))) for n in _ARRAYS))
             if ways := [*original.alignments(leak), *original.at_sighting(sighting)]:
                 sightings.append((entry, ways))
+                originals[entry.name] = original
         tries = sum(bool(evidence) for _, ways in sightings for _, evidence in ways)
         results = [_examined(*each, key, names, tries, len(leak[0].text)) for each in sightings]
         shown = sorted(filter(None, results), key=lambda each: -each.matches[0].score)
         if marked := [each for each in shown if each.is_marked]:
-            return joined(marked)
+            fits = {name: each.explained(leak) for name, each in originals.items()}
+            return joined([_if_best(each, fits) for each in marked])
         leads = set(blind.found()) - {
             m.recipient for e in shown for m in e.matches if m.score > ABSENT
         }
@@ -198,6 +202,13 @@ class TableDocument(Document):
             closest = min(shown, key=lambda each: each.altered)
             return replace(closest, is_marked=blind.is_marked)
         return replace(blind, document=shown[0].document if shown else None)
+
+
+def _if_best(result: Detection, fits: Mapping[Any, Ints]) -> Detection:
+    """A mark counts only if no other table explains the same rows of a leak, and more."""
+    own = fits[result.document]
+    is_outdone = any(np.sum(fit > own) > 10 * np.sum(fit < own) for fit in fits.values())
+    return as_transplanted(result) if is_outdone else result
 
 
 def _examined(

@@ -31,11 +31,7 @@ class Evidence(NamedTuple):
     errors: Floats
     weights: Floats
     unchanged: int  # the leak's rows that are the original's, but for a mark and rounding
-
-    @property
-    def has_moved(self) -> bool:
-        """Whether it differs from the original by more than a few corrections, or float32."""
-        return bool(np.quantile(abs(self.errors), 0.9) > 0.1)
+    has_moved: bool  # further than rounding the original, or float32, would have moved it
 
 
 @dataclass(frozen=True)
@@ -68,6 +64,9 @@ class Original:
         identities, back = np.unique(self.identities[rows[near]], return_inverse=True)
         most, centred = self.most[position], errors[near] - errors[near].mean()
         weights, counts = np.bincount(back, centred), np.bincount(back)
+        unit = _last_digit(leaked, most)
+        # Of a rounded copy's steps, only those that crossed half a unit still show.
+        moved = abs(errors[near]) > unit / 2 + most / 10 + 1e-7 * abs(leaked[near])
         kept = slice(None, None, 1 + len(identities) // _MAX_CELLS)
         return Evidence(
             ColumnChange.within(position, Decimal(str(most))),
@@ -75,7 +74,8 @@ class Original:
             (np.bincount(back, values[rows[near]]) / counts)[kept],
             (weights / counts / most)[kept],
             (weights[kept] / most).round(6),
-            int(blank + np.count_nonzero(abs(errors) < 1.5 * most + _rounding(leaked, most))),
+            int(blank + np.count_nonzero(abs(errors) < 1.1 * most + unit / 2)),
+            bool(moved.mean() > most / max(unit, most) / 20),
         )
 
     def alignments(self, leak: Sequence[Cells]) -> Iterator[tuple[bool, list[Evidence]]]:
@@ -88,20 +88,32 @@ class Original:
         ways = [pairs[at : at + 1] for at in range(min(3, len(pairs)))]
         ways += [pairs[at:] for at in range(min(3, len(pairs) - 1))]
         for way in [*ways, []]:
-            ours = combined([hashes for hashes, _ in way], len(self.identities))
-            theirs = combined([cells.hashes for _, cells in way], len(leak[0].text))
-            keys, groups, sizes = np.unique(ours, return_inverse=True, return_counts=True)
-            guess = np.searchsorted(keys, theirs).clip(max=len(keys) - 1)
-            present = np.flatnonzero(keys[guess] == theirs)
-            if len(present) < MIN_ROWS:
+            groups, wanted = self._groups(way, len(leak[0].text))
+            if np.count_nonzero(wanted >= 0) < MIN_ROWS:
                 continue
             found = []
             for position, cells in changed.items():
-                leaked = cells.values[present]
-                rows = self._rows(position, groups, guess[present], leaked)
-                found.append(self.evidence(position, rows[rows >= 0], leaked[rows >= 0]))
-            is_keyed = np.count_nonzero(sizes[guess[present]] == 1) >= MIN_ROWS
+                rows = self._rows(position, groups, wanted, cells.values)
+                found.append(self.evidence(position, rows[rows >= 0], cells.values[rows >= 0]))
+            is_keyed = np.count_nonzero(np.bincount(groups)[wanted[wanted >= 0]] == 1) >= MIN_ROWS
             yield bool(is_keyed), [each for each in found if each]
+
+    def explained(self, leak: Sequence[Cells]) -> Ints:
+        """Count the cells of each leaked row that is this table's, with up to two marks on it."""
+        changed, pairs = self._pair(leak)
+        groups, wanted = self._groups(pairs, len(leak[0].text))
+        same = wanted >= 0
+        for at, cells in changed.items():
+            rows = self._rows(at, groups, wanted, cells.values)
+            same &= (rows >= 0) & ~(abs(self.values[at][rows] - cells.values) > 2.5 * self.most[at])
+        return np.asarray(same * (len(changed) + len(pairs)))
+
+    def _groups(self, way: list[tuple[Hashes, Cells]], length: int) -> tuple[Ints, Ints]:
+        """Group rows by some columns. Give each row's group, and each leaked row's or -1."""
+        ours = combined([hashes for hashes, _ in way], len(self.identities))
+        theirs = combined([cells.hashes for _, cells in way], length)
+        keys, groups = np.unique(ours, return_inverse=True)
+        return groups, pd.Index(keys).get_indexer(pd.Index(theirs))
 
     def at_sighting(self, sighting: PilotMatch | None) -> Iterator[tuple[bool, list[Evidence]]]:
         """Match rows by the columns that the key alone found, whatever they are called."""
@@ -125,7 +137,8 @@ class Original:
         sizes = np.bincount(groups)
         alone = sizes[wanted] == 1
         first = np.where(alone, (sizes.cumsum() - 1)[wanted], first)
-        return np.where(alone | (end - first == 1), order[first.clip(max=len(order) - 1)], -1)
+        is_found = (wanted >= 0) & (alone | (end - first == 1))
+        return np.where(is_found, order[first.clip(max=len(order) - 1)], -1)
 
     def _pair(self, leak: Sequence[Cells]) -> tuple[dict[int, Cells], list[tuple[Hashes, Cells]]]:
         """Find the changed columns and the others: by heading, or else by what they hold."""
@@ -148,11 +161,11 @@ class Original:
         )
 
 
-def _rounding(numbers: Floats, most: float) -> float:
-    """Give the most that rounding has moved numbers, if they have lost the digits of a mark."""
-    units = 10.0 ** (np.floor(np.log10(most)) + np.arange(1, 7))
+def _last_digit(numbers: Floats, most: float) -> float:
+    """Give the unit that numbers are rounded to, or 0 if it is far below a mark's steps."""
+    units = 10.0 ** (np.floor(np.log10(most)) + np.arange(-1, 7))
     ratios = numbers[:1000, None] / units
-    return float(units[(abs(ratios - ratios.round()) < 1e-6).all(axis=0)].max(initial=0) / 2)
+    return float(units[(abs(ratios - ratios.round()) < 1e-6).all(axis=0)].max(initial=0))
 
 
 def _overlap(hashes: Hashes, cells: Cells) -> float:
@@ -172,7 +185,7 @@ def _likeness(values: Floats, cells: Cells) -> float:
 def scores(evidence: Sequence[Evidence], key: Key, names: Sequence[str], digest: bytes) -> Floats:
     """Give |sum(w s)| / |w| for each name's directions s."""
     totals, squares = np.zeros(len(names)), 0.0
-    for change, identities, _, _, weights, _ in evidence:
+    for change, identities, _, _, weights, *_ in evidence:
         rows = RowBits(key, identities[weights != 0])
         used = weights[weights != 0]
         totals += [used @ signs(rows.directions(name, digest), change.position) for name in names]

@@ -131,12 +131,13 @@ def test_a_leak_with_its_mark_removed_counts_against_its_holders_until_it_is_tra
     key, alarms = ("--key-file", "key"), ("--history", "alarms.csv")
     both = "--recipient", "eve", "--recipient", "ann", "--change", "price=0.01"
     cli("watermark", "embed", "prices.csv", "out", *key, *both)
-    pd.read_csv("out/prices-eve.csv").round(0).to_csv("leak.csv", index=False)
+    pd.read_csv("out/prices-eve.csv").round(1).to_csv("leak.csv", index=False)
     detect = "watermark", "detect", "leak.csv", *key, *alarms
     assert cli(*detect, "--recipient", "ann", "--json").json()["untraced"] == 0
     table.assign(price=(table["price"] * 1.01).round(2)).to_csv("next-year.csv", index=False)
     table.astype("float32").astype(float).to_csv("resaved.csv", index=False)
-    for never_sent in "resaved.csv", "next-year.csv":
+    table.round(1).to_csv("rounded.csv", index=False)
+    for never_sent in "resaved.csv", "rounded.csv", "next-year.csv":
         out = cli("watermark", "detect", never_sent, *key, *alarms).out
         assert "Nothing new counts against its holders" in out
     assert "untraced against the 2 holders" in cli(*detect).out

@@ -48,6 +48,22 @@ def test_all_three_who_combine_their_copies_are_named(marked, how):
     assert sorted(ledger.detect(leak).found()) == NAMES[:3]
 
 
+@pytest.mark.parametrize("column", ["balance", "note"])
+def test_a_mark_counts_only_on_the_table_that_fits_best(tmp_path, column):
+    ledger, first = Ledger(KEY, tmp_path / "ledger"), customers(0)[:500].assign(note=1.0)
+    second = first.copy()
+    second.loc[:4, column] += 100
+    bob, carol = (ledger.embed(*each, change=CENT) for each in [(first, "bob"), (second, "carol")])
+    steps = bob["balance"] - first["balance"]
+    for leak, names in [
+        (second.assign(balance=second["balance"] + steps), []),
+        (carol.assign(balance=carol["balance"] + steps), ["carol"]),
+        (bob, ["bob"]),
+        (pd.concat([bob, carol]), ["bob", "carol"]),
+    ]:
+        assert sorted(ledger.detect(leak.round(2)).accused()) == names
+
+
 def test_the_key_alone_traces_a_tenth_as_unconfirmed(marked, tmp_path):
     marked[2]["dan"].sample(frac=0.1, random_state=0).iloc[:, ::-1].to_csv(tmp_path / "leak.csv")
     result = detect_file(tmp_path / "leak.csv", KEY, NAMES)
