@@ -50,7 +50,8 @@ def candidates(leak: Plane, originals: Sequence[Array]) -> list[tuple[int, Float
         known, found = theirs[at // len(ours)], ours[at % len(ours)]
         before, after = (each["patch"].astype(np.float32) for each in (known, found))
         # Stripes can slide along themselves, so a fit that needs no correction gets none.
-        alike, shift = likeness.flat[at], np.eye(3, dtype=np.float32)
+        shift: Array = np.eye(3, dtype=np.float32)
+        alike = likeness.flat[at]
         if alike < ALIKE:
             with suppress(cv2.error):  # it did not converge
                 alike, shift = cv2.findTransformECC(
@@ -64,9 +65,10 @@ def candidates(leak: Plane, originals: Sequence[Array]) -> list[tuple[int, Float
 def _quadrilaterals(plane: Plane) -> Iterator[Array]:
     """Give the frame's corners, and those of all content and of its larger pieces."""
     rows, columns = plane.shape
-    kept = [np.array([[0, 0], [columns, 0], [columns, rows], [0, rows]], np.float32) - 0.5]
-    yield kept[0]
-    plane = cv2.medianBlur(plane, 3)
+    frame: Array = np.array([[0, 0], [columns, 0], [columns, rows], [0, rows]], np.float32) - 0.5
+    kept = [frame]
+    yield frame
+    plane = np.asarray(cv2.medianBlur(plane, 3))
     gap = np.ones((min(rows, columns) // 10 + 1,) * 2, np.uint8)
     for ground in np.unique(plane[[0, 0, -1, -1], [0, -1, 0, -1]].round()):
         contrast = abs(plane - ground)

@@ -45,7 +45,7 @@ class Reference(NamedTuple):
     def is_liftable(self) -> bool:
         """Whether it is solid black and white, as a bar code is, whose mark a median lifts."""
         ink = abs(self.appearances[0] - np.median(self.appearances[0]))
-        is_solid = grey_opening(ink, 3).sum() > 0.95 * ink.sum()
+        is_solid = grey_opening(ink, (3, 3)).sum() > 0.95 * ink.sum()
         return bool(is_solid and 10 * self.on_greys.sum() < self.grain.sum())
 
     def mark(self, key: Key, recipient: str, digest: bytes) -> Plane:

@@ -104,7 +104,7 @@ def stitched(overlay: Overlay, marks: Sequence[Plane]) -> Bools:
     matches = [_fine(mark[0] + mark[1]) * fine / (_blur(fine**2, 3) + 1) for mark in marks]
     owners = np.argmax([_blur(match, BLOCK / 2) for match in matches], axis=0)
     alone = np.full(len(marks), _greatest_gain(overlay) < UNCHANGED)
-    for at in np.flatnonzero(alone):
+    for at in np.flatnonzero(alone).tolist():
         seen = overlay.seen * (owners == at)
         part = overlay._replace(leak=np.where(seen, overlay.leak, overlay.original), seen=seen)
         grains = np.sum(seen * matches, axis=(1, 2))

@@ -92,6 +92,14 @@ def test_an_everyday_leak_is_traced(ledger, bobs, name, edit):
     assert verdict(ledger.detect(leak, NAMES, quick=True)) == (["bob"], status, name)
 
 
+def test_a_picture_with_no_features_is_found_by_its_outline(tmp_path):
+    down, across = np.mgrid[:1:240j, :1:320j]
+    sky = Image.fromarray(np.uint8(60 + 90 * down**2 + 50 * np.sin(3 * across)))
+    ledger = Ledger(KEY, tmp_path / "ledger")
+    leak = ledger.embed(sky, "bob").rotate(125, Image.Resampling.BICUBIC, expand=True)
+    assert ledger.detect(leaks.jpeg(leak), quick=True).accused() == ["bob"]
+
+
 def test_copies_keep_to_42_db_and_to_their_transparency(bobs):
     for name in ("photo", "page", "drawing", "line art"):
         assert psnr(ORIGINALS[name], bobs[name]) >= 42
@@ -254,6 +262,9 @@ def test_an_arrays_mark_counts_on_its_own_numbers_only(ledger, bobs):
 
 
 def test_colluders_are_all_confirmed(ledger, bobs, carols):
+    stitched = carols.copy()
+    stitched.paste(bobs["photo"].crop((0, 0, 110, 256)))
+    assert sorted(ledger.detect(stitched, quick=True).accused()) == ["bob", "carol"]
     leak = tamper(bobs["photo"], "average", 2, others=[carols])
     assert verdict(ledger.detect(leak)) == (["bob", "carol"], "confirmed", "photo")
     assert verdict(ledger.detect(leak, "carol")) == (["carol"], "confirmed", "photo")
@@ -280,8 +291,9 @@ def test_a_copy_blurred_past_naming_counts_once_against_those_who_held_it(tmp_pa
 def test_a_sharpened_page_is_confirmed_but_not_its_original_with_lifted_grain(ledger, bobs):
     result = ledger.detect(bobs["page"].filter(ImageFilter.UnsharpMask(2, 80)), quick=True)
     assert (result.accused(), result.altered) == (["bob"], False)
-    forged = leaks.transplanted(bobs["page"], ORIGINALS["page"], gain=1.5)
-    assert ledger.detect(forged, quick=True).accused() == []
+    for how in (2, "gaussian", 1.5), (4, "median", 1):
+        forged = leaks.transplanted(bobs["page"], ORIGINALS["page"], *how)
+        assert ledger.detect(forged, quick=True).accused() == []
 
 
 def test_grain_lifted_whole_from_a_small_flat_graphic_accuses_nobody(tmp_path):
