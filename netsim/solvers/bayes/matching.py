@@ -56,7 +56,7 @@ class Chain:
     def _count_mates(self) -> Floats:
         """Give how many other messages go with each of a sender's to a frequent contact.
 
-        Circulars go mostly to rare contacts, so a plain mean would overstate it.
+        Circulars go mostly to rare contacts, and a few of them would overstate a plain mean.
         """
         given, source, senders = (
             self._messages.candidates,
@@ -66,8 +66,9 @@ class Chain:
         send, receiver = source[source >= 0], given.receiver[source >= 0]
         sender, mates = given.sender[send], np.diff(given.burst[send]).ravel() - 1
         count = self._state.cells[sender, receiver, COUNT].clip(0)
-        sums = (np.bincount(sender, each, senders - 1) for each in (count * mates, count))
-        means: Floats = next(sums) / next(sums).clip(1)
+        weight = count / (mates + 1)  # so that each burst counts once
+        sums = (np.bincount(sender, each, senders - 1) for each in (weight * mates, weight))
+        means: Floats = next(sums) / next(sums).clip(1e-9)
         return means
 
 

@@ -56,12 +56,14 @@ class Posterior:
         share[here], deviation[here] = self.share, self.deviation
         doubt[there], score[there], share[there] = drawn.doubt, drawn.score, drawn.share
         deviation[there] = drawn.deviation * np.sqrt(self.diagnostics["clumping"])
+        mean = (1 - doubt) * share
         # A chain cannot move all of a pair's messages at once, so it tells twins apart by luck.
         is_twin = np.isin(cells // receivers, self.twins)
         doubt = np.maximum(doubt, is_twin / 2)
         doubt[here] = np.where(is_twin[here] & (self.doubt <= 0.5), self.doubt, doubt[here])
         diagnostics = self.diagnostics | drawn.diagnostics
-        return Posterior(cells, doubt, score, z, share, deviation, self.ceiling, diagnostics)
+        columns = cells, doubt, score, z, share, deviation
+        return Posterior(*columns, self.ceiling, diagnostics, mean=mean)
 
     def estimate(self, observed: Observed) -> Estimate:
         """Give each pair's mean share, with an interval that holds whether or not it is related."""
