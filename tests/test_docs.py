@@ -11,6 +11,7 @@ import runpy
 import shlex
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 from types import ModuleType
 
@@ -132,3 +133,10 @@ def test_the_package_table_places_every_package():
     packages = {path.parent.name for path in (ROOT / "netsim").glob("*/**/__init__.py")}
     loose = {path.name for path in (ROOT / "netsim").glob("*.py")}
     assert [name for name in packages | loose if f"`{name}`" not in table] == []
+
+
+def test_a_class_name_has_one_meaning():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "netsim").rglob("*.py"))
+    uses = Counter(re.findall(r"^class (\w+)", source, re.MULTILINE))
+    # Both of these were released, in `solvers.sharing` and `solvers.pomdp`.
+    assert {name: count for name, count in uses.items() if count > 1} == {"Policy": 2}

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netsim.base.arrays import Floats, Ints
+from netsim.base.nested import converted
 from netsim.errors import InputError
 
 IDS_PER_ORIGIN = 1_000_000_000
@@ -42,8 +43,8 @@ class Streams:
     def key(self, *names: object) -> int:
         """Give the 64 random bits that belong to these names."""
         text = repr((self.seed, names))
-        if "np." in text:
-            text = repr((self.seed, _plain(names)))
+        if "np." in text:  # NumPy's strings and numbers print otherwise than Python's
+            text = repr((self.seed, converted(names, np.generic, np.generic.item)))
         return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
     def generator(self, *names: object) -> np.random.Generator:
@@ -75,10 +76,3 @@ class Streams:
             self._salts[purpose] = np.uint64(self.key(purpose))
         draws: Floats = to_uniform(keys + self._salts[purpose])
         return draws
-
-
-def _plain(name: object) -> object:
-    """Make NumPy's strings and numbers, which print differently, the same names as Python's."""
-    if isinstance(name, tuple):
-        return tuple(map(_plain, name))
-    return name.item() if isinstance(name, np.generic) else name

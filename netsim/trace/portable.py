@@ -1,10 +1,11 @@
 """The paths in a saved scenario, spelled so that they tell nothing of the author's disk."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from netsim.base.nested import converted
 
 
 def relative_paths(scenario: Any, folder: Path) -> Any:
@@ -29,7 +30,7 @@ def relative_paths(scenario: Any, folder: Path) -> Any:
         is_here = path.is_relative_to(here) and here != here.parent and here not in home.parents
         return path.relative_to(here).as_posix() if is_here else path.name
 
-    return _each_text(scenario, spell)
+    return converted(scenario, str, spell)
 
 
 def absolute_paths(scenario: Any, folder: Path) -> Any:
@@ -39,12 +40,4 @@ def absolute_paths(scenario: Any, folder: Path) -> Any:
         is_file = text.startswith(("./", "../")) and (folder / text).is_file()
         return os.path.normpath(folder.resolve() / text) if is_file else text
 
-    return _each_text(scenario, find)
-
-
-def _each_text(value: Any, convert: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_text(item, convert) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, convert) for item in value]
-    return convert(value) if isinstance(value, str) else value
+    return converted(scenario, str, find)

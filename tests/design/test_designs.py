@@ -65,12 +65,13 @@ def test_a_design_holds_when_its_scenario_is_run_and_resumes_after_a_stop(cli, f
 
     trials = (out / "trials.csv").read_bytes()
     with closing(sqlite3.connect(out / "runs.sqlite", isolation_level=None)) as database:
-        database.execute("DELETE FROM runs WHERE rowid > 9")
+        database.execute("DELETE FROM runs WHERE rowid > (SELECT max(rowid) - 3 FROM runs)")
     (out / "design.json").unlink()
     assert netsim.design(file, out=out, jobs=1).best == found["best"]
     assert (out / "trials.csv").read_bytes() == trials
 
-    missed = cli("design", file, "--out", out, "--jobs", 1, "--set", "require.latency_p95=5")
+    hopeless = "--set", "require.latency_p95=5", "--set", "runs=4"
+    missed = cli("design", file, "--out", out, "--jobs", 1, *hopeless)
     assert (missed.code, "Nothing in the ranges" in missed.out) == (1, True)
     assert [path.name for path in out.glob("*.toml")] == ["nearest-miss.toml"]
 

@@ -5,9 +5,10 @@ from types import ModuleType
 from typing import Any
 
 from netsim.base.files import file_digest
+from netsim.base.nested import converted
 from netsim.errors import InputError
 from netsim.experiments.sweeps import code
-from netsim.experiments.sweeps.worker import InputFile, replace_files
+from netsim.experiments.sweeps.worker import InputFile
 
 
 class InputFiles:
@@ -23,7 +24,7 @@ class InputFiles:
 
     def mark(self, arguments: Any) -> Any:
         """Give the arguments with an `InputFile` in place of each file, which is then watched."""
-        return replace_files(arguments, Path, self._mark)
+        return converted(arguments, Path, self._mark)
 
     def _mark(self, path: Path) -> Path | InputFile:
         if not path.is_file():
@@ -51,7 +52,7 @@ class InputFiles:
         def by_content(file: InputFile) -> str:
             return Path(file.path).name + self.digest(file.path)
 
-        return code.fingerprint(replace_files(marked, InputFile, by_content), modules)
+        return code.fingerprint(converted(marked, InputFile, by_content), modules)
 
 
 def _stamp(path: str) -> tuple[int, int]:

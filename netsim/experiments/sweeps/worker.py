@@ -6,13 +6,14 @@ import pickle
 import re
 import tempfile
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from netsim.base.nested import converted
 from netsim.errors import InputError, NetsimError
 from netsim.experiments.sweeps.grid import Row, cell
 
@@ -100,7 +101,7 @@ class LoadedJob:
             if task.seed is not None:
                 arguments["seed"] = task.seed
             function = _unpickled(self._job.function)
-            result = function(**replace_files(arguments, InputFile, self._locate))
+            result = function(**converted(arguments, InputFile, self._locate))
             return Outcome(task.number, list(_rows(result)))
         except (Exception, SystemExit) as error:
             return Outcome(task.number, [], self._as_given(explain(error)), traceback.format_exc())
@@ -116,15 +117,6 @@ class LoadedJob:
 
 # The function is kept from run to run, and with it whatever it has cached.
 _unpickled = lru_cache(1)(pickle.loads)
-
-
-def replace_files(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
-    """Convert each instance of `kind` in nested lists, tuples and dicts."""
-    if type(value) is dict:
-        return {key: replace_files(item, kind, convert) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(replace_files(item, kind, convert) for item in value)
-    return convert(value) if isinstance(value, kind) else value
 
 
 def explain(error: BaseException) -> str:
