@@ -69,7 +69,7 @@ def scripted(user, shape=1, joint=0, stay=0, listens=False):
     times = np.sort(np.r_[own, np.random.default_rng(number // 2).uniform(0, 1000, 1000 * joint)])
     picks = user.rng.integers(1, 9, len(times))
     picks = picks[np.arange(len(times)) // (1 + stay)]
-    user.send_many(times, (number + picks) % 20, among=list(map(str, range(20))))
+    user.send_many(times, (number + picks) % 24, among=list(map(str, range(24))))
     yield user.receive() if listens else user.env.timeout(0)
 
 
@@ -85,7 +85,7 @@ def scripted(user, shape=1, joint=0, stay=0, listens=False):
 )
 def test_scripted_users_meet_the_conditions_only_if_they_act_as_the_formula_says(habit, broken):
     sim = netsim.Simulation(mix := netsim.TimedMix(period=1), seed=1)
-    for number in range(20):
+    for number in range(24):
         sim.add_user(str(number), partial(scripted, **habit))
     design = netsim.design_dummies(sim.run(until=900), 20, mix=mix)
     assert [each.name for each in design.conditions if not each.holds] == broken

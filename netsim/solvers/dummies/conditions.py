@@ -18,6 +18,7 @@ from netsim.trace.system import Rounds
 MUCH = 10  # "much less than" is taken as a factor of ten
 FEW = 0.05  # a condition still holds if no more than this share breaks it
 _SLICES = 48  # of the time observed, between which rates are compared
+_SCATTER = 0.25 / 4  # so that a run seldom strays by a quarter
 _MOST_SENDERS = 200  # whose counts are compared with each other
 _RIDGE = 1e-4  # so that senders who cannot be told apart have a large variance, and not none
 
@@ -44,8 +45,8 @@ def check_conditions(
     and Poisson; with their `receiver` too, that each message picks one afresh.
 
     >>> traffic = Traffic({"ann": 90, "bo": 10}, {"cy": 100})
-    >>> [c.finding for c in check_conditions(traffic, Rounds(period=1), 1000) if not c.holds]
-    ['the busiest sender sends 90% of all messages']
+    >>> [c.name for c in check_conditions(traffic, Rounds(period=1), 1000) if not c.holds]
+    ['no dominant sender', 'many pairs']
     """
     period = delay.period
     sent, received = (rates * period for rates in with_dummies(traffic, plan))
@@ -68,6 +69,10 @@ def check_conditions(
     add("busy rounds (iii)", quiet.mean(), "{} of senders have too few other messages per round")
     top = sent.max() / sent.sum()
     add("no dominant sender", top, "the busiest sender sends {} of all messages", 1 / MUCH)
+    # The formula gives an expectation. In one run, each pair's error is that times a chi-square.
+    terms = sent / traffic.senders**2, received
+    scatter = np.sqrt(2 * np.prod([(each**2).sum() / each.sum() ** 2 for each in terms]))
+    add("many pairs", scatter, "the mean error varies by {} from run to run", _SCATTER)
     if sends is not None and len(sends) > 1:
         times = sends["time"].to_numpy()
         # Least squares compares counts over the time for which the mix remembers a message.
