@@ -105,13 +105,24 @@ def doubt_of_z(z: Floats, pairs: int, nulls: Sequence[Null] = ()) -> Floats:
     order = telling[np.argsort(-z[telling])]
     expected = pairs * special.ndtr(-z[order])
     for null, tried in nulls:
-        # Its tail is only roughly known, so it counts where it clearly differs from theory.
-        usual = min(TAIL / 2, tried / 6)
-        if np.count_nonzero(null > -special.ndtri(usual / tried)) > usual + 2 * math.sqrt(usual):
-            counted = _by_chance(z[order] ** 2 / 2, null[null > 1] ** 2 / 2)
-            expected = np.maximum(expected, counted * pairs / tried)
+        expected = np.maximum(expected, pairs * _share_above(z[order], null[null > 1], tried))
     doubt[order] = _local_rates(expected)
     return doubt
+
+
+def _share_above(z: Floats, null: Floats, tried: int) -> Floats:
+    """Give the share of a control's `tried` pairs above each z. `null` has its values above 1.
+
+    Its tail is only roughly known, so it counts as a normal one stretched to fit its best values,
+    or as their own where they are clearly too many.
+    """
+    usual = min(TAIL / 2, tried / 6)
+    best = np.sort(null)[::-1][: int(usual)]
+    normal = -special.ndtri((np.arange(len(best)) + 0.5) / tried)
+    share: Floats = special.ndtr(-z / max(best.sum() / (normal.sum() + 1e-9), 1))
+    if np.count_nonzero(null > -special.ndtri(usual / tried)) > usual + 2 * math.sqrt(usual):
+        share = np.maximum(share, _by_chance(z**2 / 2, null**2 / 2) / tried)
+    return share
 
 
 def z_of_doubt(doubt: Floats, pairs: int) -> Floats:
