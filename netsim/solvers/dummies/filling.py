@@ -55,4 +55,4 @@ def best_share(senders: Basin, receivers: Basin, budget: float) -> float:
         return senders.marginal_cost(share * budget) - receivers.marginal_cost((1 - share) * budget)
 
     steps = 2**53  # a float's precision
-    return bisect_left(range(steps), 0, key=lambda step: excess(step / steps)) / steps
+    return bisect_left(range(steps), 0.0, key=lambda step: excess(step / steps)) / steps
