@@ -73,6 +73,16 @@ def test_pairs_pinned_to_a_slow_route_are_timed_by_its_law():
     assert apart.false_links <= 0.1 * apart.links
 
 
+def test_no_pairs_are_invented_to_explain_what_a_lossy_pool_held():
+    pool = {"kind": "dynamic-pool", "period": 25, "keep": 0, "fraction": 0.7}
+    slow = {"mix1-2": {"kind": "binomial-pool", "period": 170, "alpha": 0.8}}
+    network = TWO_ROUTES | {"mixes": slow, "loss": 0.005}
+    run = simulate(pool, {"users": 60, "rate": 1 / 1500}, network=network)
+    found = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert found.false_links <= 0.1 * found.links
+    assert found.links >= 100
+
+
 def test_a_replay_tells_when_each_send_leaves_a_queue(tmp_path):
     run = simulate(FAST | {"mean_delay": 0.01}, network={"bandwidth": 0.05})
     run.observed.save(tmp_path / "seen")

@@ -80,9 +80,7 @@ def bayes(
     insists = solver == "matching" or (solver == "auto" and sweeps is not None)
 
     def may_match(view: Observed) -> bool:
-        # Unasked, it keeps away from deliveries that have no send: it would take some for mail.
-        is_noisy = model_of(view).has_background or model_of(view).cover.mix.any()
-        return not _cannot_match(view) and (insists or (solver == "auto" and not is_noisy))
+        return not _cannot_match(view) and (insists or (solver == "auto" and _suits_matching(view)))
 
     def advance(done: float) -> None:
         progress(part * done)
@@ -144,6 +142,17 @@ def _cannot_match(observed: Observed) -> str | None:
     ):
         return f"takes up to {MAX_MATCHED:,} messages and {MAX_MATCHED_PAIRS:,} pairs"
     return None
+
+
+def _suits_matching(observed: Observed) -> bool:
+    """Matching explains every delivery, so it takes those that its law does not fit for new pairs.
+
+    Once a pool or queue loses packets, the chains cannot find how many it holds at each moment.
+    """
+    model, system = model_of(observed), observed.system
+    is_noisy = model.has_background or model.cover.mix.any()
+    loses_count = system.arrival < 1 and model.is_crowded and not model.leaves_at_once
+    return not (is_noisy or loses_count or system.pair_quantiles or system.congestion == "unknown")
 
 
 def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:
