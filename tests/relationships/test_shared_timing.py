@@ -118,6 +118,12 @@ def test_two_who_send_together_are_told_apart_only_by_what_they_send_alone(solve
     assert sorted(estimate.links()["sender"]) == list("abcdef" if apart else "cdef")
 
 
+def test_the_busiest_of_a_group_is_not_credited_with_the_mail_of_the_rest():
+    run = netsim.Scenario(shared_timing.draw(9134)).run()
+    estimate = netsim.attack(run.observed, "bayes")
+    assert netsim.measure_exposure(estimate, run).false_links <= 3
+
+
 def test_a_wrong_delay_alone_is_not_taken_for_unrelated_logs():
     stated = simulate(news, MIXES[1], 1).observed
     slower = simulate(news, netsim.ContinuousMix(mean_delay=300), 1).observed

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from netsim.solvers.bayes.belief_propagation import CLEAR, HOPELESS, SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.posterior import Posterior
-from netsim.solvers.bayes.shared_timing import blamed_for_timing
+from netsim.solvers.bayes.shared_timing import blamed_for_timing, overdrawn
 from netsim.solvers.bayes.sources import Sources
 from netsim.solvers.bayes.twins import with_twins
 from netsim.solvers.chance import as_good, doubt_of_odds
@@ -58,7 +58,8 @@ def mixture_posterior(
     by_chance = as_good(fits.odds, decoys.odds)
     by_timing = blamed_for_timing(fit, prior, sent, fits, decoys)
     # What shared timing may explain is left open and not ruled out, or it would measure as safe.
-    open_to = doubt_of_odds(fits.odds, np.maximum(by_chance, by_timing)).clip(max=0.5)
+    open_to = doubt_of_odds(fits.odds, np.maximum(by_chance, by_timing))
+    open_to = np.maximum(open_to, overdrawn(sources, fits, clumping)).clip(max=0.5)
     doubt = np.max([doubt_of_odds(fits.odds, by_chance), open_to, is_tied / 2], axis=0)
     share = np.exp(fits.log_share) / noticed
     return Posterior(

@@ -8,13 +8,14 @@ sender left out, whoever is blamed for them is a false link.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 from scipy.sparse import csr_array, eye_array
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.belief_propagation import SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.sources import Sources, convolved, real_sends, rows_of
-from netsim.solvers.chance import CONTROL_MESSAGES, as_good, beats, departed, rescaled
+from netsim.solvers.chance import CONTROL_MESSAGES, TAIL, as_good, beats, departed, rescaled
 
 FOLDS = 4  # so that the background of each control is made of most of the senders
 
@@ -50,12 +51,26 @@ def blamed_for_timing(
             return np.zeros(len(fits.odds))
     scale = receivers / len(chosen)
     if not sources.is_balanced:
-        return scale * as_good(fits.odds, blamed.odds)
+        # Senders score more often than their decoys by some factor here, and so in real inboxes.
+        more, fewer = (np.count_nonzero(each.odds > 0) + TAIL for each in (blamed, by_chance))
+        like_decoys = more / fewer * as_good(fits.odds, decoys.odds)
+        return np.maximum(like_decoys, scale * as_good(fits.odds, blamed.odds))
     # Where the totals must balance, a stranger is blamed only for mail that no link explains.
     explained = np.exp(links.log_share) @ sources.mass[links.source] / sources.deliveries
     # An inbox may be more or less bursty than a sender, which the two sets of decoys show.
     odds = rescaled(blamed.odds, by_chance.odds, decoys.odds, scale)
     return max(1 - float(explained), 0) * scale * as_good(fits.odds, odds)
+
+
+def overdrawn(sources: Sources, fits: Fits, clumping: float) -> Floats:
+    """Give each pair the share of its sender's credited mail that is clearly more than they sent.
+
+    The busiest of a group is the best measure of its timing, and is credited with the others' mail.
+    """
+    share = special.expit(fits.odds) * np.exp(fits.log_share) / sources.most_yield
+    total = np.bincount(fits.source, share)
+    error = np.sqrt(clumping * np.bincount(fits.source, share**2 * fits.variance))
+    return np.asarray(1 - 1 / (total - error).clip(1))[fits.source]
 
 
 def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple[Ints, Sources]]:

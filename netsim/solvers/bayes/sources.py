@@ -38,6 +38,7 @@ class Sources(NamedTuple):
     source, and `spread` the deviation of its sends. `background` has three laws over the rows, for
     deliveries that no source explains: steady, as all sends, and as all deliveries. `rounds`
     numbers the rows, and an inbox's echoes fade over `memories` of them: a burst's, and a spell's.
+    A send that is seen stands for `most_yield` deliveries in view at most, on average.
     """
 
     ticks: Ints
@@ -53,6 +54,7 @@ class Sources(NamedTuple):
     background: Floats
     rounds: Ints
     memories: Floats
+    most_yield: float
     deliveries: float
     as_sender: Ints
     has_loops: bool
@@ -116,6 +118,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         background=np.array([steady, crowd, delivered]),
         rounds=counts.rounds,
         memories=np.array([width / 2, max(SPELL * busy, width)]),
+        most_yield=model.noticed / model.seen_sends,
         deliveries=float(delivered.sum()),
         as_sender=observed.sent.names.get_indexer(observed.delivered.names),
         has_loops=bool(counts.loops.nnz or model.has_background),
