@@ -31,12 +31,14 @@ class TimeToExposure:
 
     Its `basis` is "measured" if the run shows it, "extrapolated" if it lies past the run's end, and
     "at least" if the evidence shows no growth: `seconds` is then `low`, and `high` is infinite.
+    If the attack has a `caution`, no time is shown to be safe, and it is "at least" 0.
     """
 
     seconds: float
     low: float
     high: float
     basis: Literal["measured", "extrapolated", "at least"]
+    caution: str | None = None
 
     @property
     def headline(self) -> str:
@@ -44,6 +46,8 @@ class TimeToExposure:
 
         :meta private:
         """
+        if self.caution:
+            return "unknown"
         return f"{'at least ' * (self.basis == 'at least')}{duration(self.seconds)}"
 
     @property
@@ -53,7 +57,7 @@ class TimeToExposure:
         :meta private:
         """
         if self.basis == "at least":
-            return "the run is too short to say more"
+            return self.caution or "the run is too short to say more"
         high = f"to {duration(self.high)}" if self.high < math.inf else "or more"
         return f"{self.basis}; {duration(self.low)} {high}"
 
@@ -101,6 +105,9 @@ def time_to_link(
     if not ((pairs["sender"] == sender) & (pairs["receiver"] == receiver)).any():
         raise InputError(f"{sender!r} does not write to {receiver!r} where the observer watches")
 
+    if unknown_time := _unknown(timeline):
+        return unknown_time
+
     def is_linked(estimate: Estimate) -> bool:
         links = estimate.links()
         return bool(((links["sender"] == sender) & (links["receiver"] == receiver)).any())
@@ -116,6 +123,8 @@ def of_share(timeline: Timeline, share: float, among: float = math.inf) -> TimeT
     """Find when `share` of the watched senders, or of so many if fewer, are exposed."""
     forecast = Forecast(timeline.run)
     pairs = _pairs(forecast)
+    if unknown_time := _unknown(timeline):
+        return unknown_time
     senders = pairs["sender"].nunique()
     share *= min(among / senders, 1)
     truth = _truth(timeline.run, pairs)
@@ -135,6 +144,13 @@ def of_share(timeline: Timeline, share: float, among: float = math.inf) -> TimeT
     _bisect(timeline, named, curve, share)
     high = _crossing(curve, most) if reached >= most else foreseen(most).high
     return TimeToExposure(_crossing(curve, share), _crossing(curve, least), high, "measured")
+
+
+def _unknown(timeline: Timeline) -> TimeToExposure | None:
+    """An attack whose model does not fit is slow for that reason, which is no safety."""
+    whole = timeline.after(timeline.span)
+    caution = whole.diagnostics.get("caution") if whole else None
+    return TimeToExposure(0, 0, math.inf, "at least", caution) if caution else None
 
 
 def _extrapolate(
@@ -195,6 +211,8 @@ def _truth(run: Run, pairs: pd.DataFrame) -> pd.DataFrame:
 def _of_sender(timeline: Timeline, sender: str) -> TimeToExposure:
     forecast = Forecast(timeline.run)
     pairs = _pairs(forecast, sender)
+    if unknown_time := _unknown(timeline):
+        return unknown_time
     truth = _truth(timeline.run, pairs[pairs["sender"] == sender])
 
     def is_named(estimate: Estimate) -> bool:

@@ -129,3 +129,21 @@ def test_slow_conversations_show_in_the_inboxes_and_independent_mail_does_not():
     assert time(together=False, cover=10.0) == np.inf
     # The correlation goes as 1 / cover, and so the time as its square.
     assert time(True, 20.0) / time(True, 10.0) == pytest.approx(4, rel=0.05)
+
+
+def test_a_queue_that_the_attack_cannot_follow_is_safe_in_no_time_sweep_or_design(tmp_path):
+    watched = [f"user{number:02}" for number in range(1, 9)]
+    (file := tmp_path / "queue.toml").write_text(
+        f'seed = 3\nduration = "12 h"\nobserver.users = {watched}\nnetwork.bandwidth = 0.04\n'
+        'mix = { kind = "continuous", mean_delay = 5 }\n'
+        'traffic = [{ kind = "poisson", users = 30, rate = 0.002, contacts = 3 }]'
+    )
+    scenario = netsim.load_scenario(file)
+    time = netsim.metrics.time_to_exposure(scenario.run())
+    assert time.seconds == 0
+    assert str(time).startswith("unknown (the wait in a congested link")
+    need = Requirement(safe_for="12 h", exposed=0.5)
+    assert measure(scenario, need, {"auto": ("auto", {})}, 10_000, 3)["time_low"] == 0
+    with pytest.warns(UserWarning, match="congested link"):
+        rows = netsim.sweep(file, {"network.bandwidth": [0.04, 100]}, repeats=1, jobs=1).rows
+    assert rows["exposed"].isna().tolist() == [True, False]

@@ -90,7 +90,9 @@ def measure(
             try:
                 seen = observed if time == whole else observed.between(0, time)
                 estimate = attack(seen, method, **as_text(options))
-                found = measure_exposure(estimate, run).shares() | estimate.score(run).as_dict()
+                if (exposure := measure_exposure(estimate, run)).caution:
+                    raise InputError(exposure.caution)  # its figures would read as safety
+                found = exposure.shares() | estimate.score(run).as_dict()
                 if exposed and time == whole:
                     found |= _times(Timeline(run, method, estimate, **as_text(options)), exposed)
             except (OSError, MemoryError):
