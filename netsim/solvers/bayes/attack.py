@@ -28,6 +28,7 @@ UPKEEP = 8  # what a delivery costs in each sweep beside its moves, in moves
 FEWEST_SWEEPS, ENOUGH_SWEEPS, MOST_SWEEPS = 40, 100, 400
 FEW_MESSAGES = 100
 SOME = 0.03
+LEFT_OPEN = 0.1  # pairs for each link
 MISFIT = 0.01  # with more deliveries that no send can have become, the logs may be unrelated
 # Matching gains, and its chains mix, where a delivery hides among fewer sends than half the
 # senders. That bound is kept between these.
@@ -159,11 +160,13 @@ def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:
     """Say whether links explain some of the messages, and some verdicts are still in doubt.
 
     Matching explains every delivery, even by an unrelated log, so there must be links already.
+    It has no control for shared timing, so the mixture's must have left few pairs open.
     """
     linked, doubt = discoveries(posterior.doubt), posterior.doubt
     explained = ((1 - doubt) * posterior.share * sent[posterior.cells // receivers])[linked].sum()
     wrong = np.minimum(doubt, 1 - doubt).sum()
-    return bool(explained > SOME * sent.sum() and wrong > SOME * linked.sum())
+    is_clean = np.count_nonzero(doubt == 0.5) <= LEFT_OPEN * linked.sum()
+    return bool(is_clean and explained > SOME * sent.sum() and wrong > SOME * linked.sum())
 
 
 def _stops(messages: Messages) -> list[int]:
