@@ -104,7 +104,8 @@ class Observed:
             # All that waited comes at once, and must not count as so many coincidences.
             gaps = pd.Series(time).groupby(user).diff()
             silence = gaps.mask(gaps == 0).groupby(user).ffill()
-            return np.asarray((gaps != 0) | (silence <= np.ptp(prompt.delay_quantiles)))
+            is_new = np.asarray((gaps != 0) | (silence <= np.ptp(prompt.delay_quantiles)))
+            return is_new | _in_batches(time, user)
 
         return replace(self, delivered=self.delivered.where(is_no_backlog), system=system)
 
@@ -168,3 +169,12 @@ def _open(path: Path, users: list[str]) -> Sightings:
         return (frame["size"].to_numpy(float) for frame in table.frames(["size"]))
 
     return Sightings(names, table.rows, pieces, sizes if table.has("size") else None)
+
+
+def _in_batches(time: Floats, user: Ints) -> Bools:
+    """Mark the instants that several users share, unless the clock is so coarse that most would."""
+    instants, first, place = np.unique(time, return_index=True, return_inverse=True)
+    is_shared = np.bincount(place, user != user[first][place]) > 0
+    gaps = np.diff(instants)
+    is_fine = len(gaps) > 0 and gaps.min() < 0.1 * gaps.mean()
+    return np.asarray(is_shared[place] & is_fine)

@@ -134,3 +134,16 @@ def test_what_was_queued_before_the_view_is_set_aside():
     found = netsim.measure_exposure(netsim.attack(run.observed.between("8 h", "1 day")), run)
     assert found.links - found.false_links >= 60
     assert found.false_links <= 0.1 * found.links
+
+
+@pytest.mark.parametrize(
+    "mix", [{"kind": "timed", "period": 5}, {"kind": "threshold", "threshold": 10}]
+)
+def test_a_heavy_contacts_share_of_a_batch_is_not_taken_for_a_backlog(mix):
+    clients = {"online": {"on": 100, "off": 200}}
+    run = simulate(mix, {"rate": 0.05}, clients=clients, duration=4000)
+    estimate, pairs = netsim.attack(run.observed), run.pair_counts
+    share = pairs["count"] / pairs.groupby("sender")["count"].transform("sum")
+    high = estimate.high.stack()[list(zip(pairs["sender"], pairs["receiver"], strict=True))]
+    assert (share.to_numpy() <= high).mean() > 0.9
+    assert estimate.linked.sum(axis=None) > 45

@@ -56,23 +56,22 @@ def replayed(observed: Observed) -> Observed:
         return observed
     times, prompt = observed.sent.arrays()[0], observed.system.prompt
     left = np.interp(untied(times), replay.sent, replay.left)
-    if replay.by_count and len(left):
-        # Decoys would fall into the gaps between batches, where no sender can be.
-        read = counted_by(left, np.append(observed.delivered.arrays()[0], observed.end))
-        observed = replace(observed, delivered=moved(observed.delivered, read[:-1]), end=read[-1])
-        left = counted_by(left, left)
-    observed = replace(observed, sent=moved(observed.sent, left))
+    by_count = replay.by_count and len(left)
+    observed = replace(
+        observed, sent=moved(observed.sent, counted_by(left, left) if by_count else left)
+    )
     if prompt:
         law = replay.prompt_quantiles
         prompt = Prompt(share=prompt.share, delay=tabulated(observed, law), delay_quantiles=law)
     law = replay.delay_quantiles
-    return with_system(
-        observed,
-        delay=tabulated(observed, law),
-        delay_quantiles=law,
-        prompt=prompt,
-        replay=None,
-    )
+    fields = {"delay": tabulated(observed, law), "delay_quantiles": law, "prompt": prompt}
+    # Backlogs are told by their own instants, which a clock that counts batches would lose.
+    observed = with_system(observed, **fields, replay=None).promptly()
+    if not by_count:
+        return observed
+    # Decoys would fall into the gaps between batches, where no sender can be.
+    read = counted_by(left, np.append(observed.delivered.arrays()[0], observed.end))
+    return replace(observed, delivered=moved(observed.delivered, read[:-1]), end=read[-1])
 
 
 def _spread_over_polls(observed: Observed) -> Observed:
