@@ -46,3 +46,47 @@ def test_a_chat_is_not_taken_for_each_partners_own_loops(knows_dummies):
     assert found.named == 40
     assert found.links - found.false_links >= 38
     assert found.false_links <= 2
+
+
+def scripted(cover):
+    """Simulate clients that send their mail at once, beside this process."""
+
+    def script(client):
+        client.env.process(cover(client))
+        while True:
+            client.send(message=(yield client.next_message()))
+
+    mix = netsim.ContinuousMix(mean_delay=20)
+    sim = netsim.Simulation(mix, clients=netsim.Clients(script=script), seed=1)
+    sim.add_traffic(netsim.Population(users=30, rate=0.004, contacts=3))
+    return sim.run(until=20_000)
+
+
+def bursts_of_drops(client):
+    while True:
+        yield client.env.timeout(client.rng.exponential(600))
+        for gap in client.rng.exponential(2, 8):
+            yield client.env.timeout(gap)
+            client.send(kind="drop")
+
+
+def receipts(client):
+    while True:
+        if (arrival := (yield client.receive())).message:
+            client.send(arrival.sender, payload="got it")
+
+
+def quick_drops(client):
+    while True:
+        yield client.receive()
+        yield client.env.timeout(0.1)
+        client.send(kind="drop")
+
+
+@pytest.mark.parametrize("cover", [bursts_of_drops, receipts, quick_drops])
+def test_cover_that_is_not_steady_does_not_pass_for_safe(cover):
+    run = scripted(cover)
+    found = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert found.named >= 27
+    assert found.links >= 30
+    assert found.false_links <= 0.1 * found.links

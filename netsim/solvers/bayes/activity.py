@@ -7,6 +7,7 @@ away, the dummies number their rate times the time that lies at that distance fr
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array
 
@@ -17,10 +18,14 @@ from netsim.trace.observed import Observed
 DISTANCES = 2.0 ** np.arange(-12, 3)  # upper edges of bins, in a sender's mean gaps
 LEAST = 0.02  # no send is ruled out as either real or a dummy
 STEPS = 12
+STEADY = 0.9  # with a larger share of steady sends, bursts hide nothing
 
 
-def with_activity(observed: Observed, counts: Counts) -> Counts:
-    """Move the expected dummies and loops from senders' busy moments to their quiet ones."""
+def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = False) -> Counts:
+    """Move the expected dummies and loops from senders' busy moments to their quiet ones.
+
+    If hidden `cover_bursts`, they move the other way. Without bursts, `counts` itself comes back.
+    """
     system, model = observed.system, model_of(observed)
     if not (system.hidden_cover or (model.cover.real < 1).any()):
         return counts
@@ -30,19 +35,32 @@ def with_activity(observed: Observed, counts: Counts) -> Counts:
     if seen.start == seen.stop:
         return counts
     row, sender = counts.rounds.searchsorted(rounds[seen]), sender[seen]
+
+    def table(weights: Floats) -> csr_array:
+        return csr_array((weights, (row, sender)), counts.sent.shape)
+
     steadiness = _steadiness(times[seen], sender, observed.start, observed.end)
     real, loop = (chances[seen] for chances in model.send_chances())
-    if system.hidden_cover:
+    if cover_bursts:
+        if steadiness.clip(max=1).mean() > STEADY:
+            return counts
+        real, loop = real * steadiness / steadiness.mean(), 1 + LEAST - steadiness.clip(max=1)
+    elif system.hidden_cover:
         # Anything up to all of the quietest sends may be dummies.
         weights = 1 - steadiness / steadiness.max() / 2
         real, loop = real * weights / weights.mean(), steadiness
     else:
         dummy = _weighed(1 - real, steadiness)
         real, loop = 1 - dummy, loop * dummy / (1 - real).clip(1e-9)
-
-    def table(weights: Floats) -> csr_array:
-        return csr_array((weights, (row, sender)), counts.sent.shape)
-
+    if system.hidden_cover:
+        # A round hides the order, so a quick answer would pass for the loop that became its cause.
+        a_round = (observed.end - observed.start) / (model.clock.stop - model.clock.first)
+        loop = loop * _unprompted(observed, a_round)[seen]
+        # Only a program answers in no time, as with a receipt.
+        is_automatic = _unprompted(observed, _tick(times, observed.end - observed.start)) < LEAST
+        chosen = real * np.where(is_automatic[seen], LEAST, 1)
+        real = chosen * real.sum() / chosen.sum()
+        counts = replace(counts, sent=table(1.0 - is_automatic[seen]))
     return replace(counts, real=table(real), loops=table(loop) if loop.any() else counts.loops)
 
 
@@ -58,8 +76,7 @@ def _steadiness(times: Floats, sender: Ints, start: float, end: float) -> Floats
     following = np.roll(gaps, -1)
     following[last] = gaps[first]
     # Sends that share a rounded time were up to one tick apart.
-    ticks = np.diff(times)
-    tick = ticks[ticks > 0].min(initial=end - start)
+    tick = _tick(times, end - start)
     place = DISTANCES.searchsorted((np.minimum(gaps, following) + tick / 2) * rate)
     sends = np.bincount(place, minlength=len(DISTANCES) + 1) + 1
     within = [np.minimum(gaps * rate, 2 * distance).sum() for distance in (*DISTANCES, np.inf)]
@@ -67,6 +84,24 @@ def _steadiness(times: Floats, sender: Ints, start: float, end: float) -> Floats
     steadiness = np.empty(len(times))
     steadiness[order] = ratio.clip(LEAST)[place]
     return steadiness
+
+
+def _tick(times: Floats, longest: float) -> float:
+    steps = np.diff(times)
+    return float(steps[steps > 0].min(initial=longest))
+
+
+def _unprompted(observed: Observed, within: float) -> Floats:
+    """Give each send's chance of not answering a delivery less than `within` seconds before it."""
+    (times, sender), (got, receiver) = observed.sent.arrays(), observed.delivered.arrays()
+    user = observed.sent.names.get_indexer(observed.delivered.names)[receiver]
+    mail = pd.DataFrame({"got": got, "user": user})[user >= 0]
+    sends = pd.DataFrame({"sent": times, "user": sender.astype(user.dtype)})
+    last = pd.merge_asof(sends, mail, left_on="sent", right_on="got", by="user")["got"]
+    follows = times - last.to_numpy() < within
+    spells = mail.groupby("user")["got"].diff().fillna(within).clip(upper=within)
+    by_chance = np.bincount(sender)[mail["user"]] @ spells / (observed.end - observed.start)
+    return np.where(follows, min((by_chance + 1) / (follows.sum() + 1), 1), 1)
 
 
 def _weighed(chances: Floats, weights: Floats) -> Floats:

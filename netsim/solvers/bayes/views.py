@@ -63,7 +63,7 @@ class Mixtures(NamedTuple):
         weighed = given or with_activity(view, counts)
         # A view that sets some deliveries aside is partial, though no sender is hidden.
         sources = sources_of(view, weighed, self.seed, not self.observed.system.partial)
-        posterior = mixture_posterior(sources, counts.sent, self.known, model.noticed, progress)
+        posterior = mixture_posterior(sources, weighed.sent, self.known, model.noticed, progress)
         return Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
 
     def best(self, progress: Progress) -> Solved:
@@ -75,11 +75,14 @@ class Mixtures(NamedTuple):
         if system.replay:
             found.append(self.solved(sharpened(self.observed)))
         best = max(found, key=lambda each: each.links)
+        if system.hidden_cover and len(best.counts.rounds):
+            # Nothing says that cover of unknown rates is steady. It may be what comes in bursts.
+            weighed = with_activity(best.view, best.counts, cover_bursts=True)
+            if weighed is not best.counts:
+                best = _clearly_better(self.solved(best.view, weighed), best)
         if system.congestion == "none" or not (view := tracked(found[0].view)):
             return best
-        # A lag fitted to the logs also lines up some strangers' bursts, so it must gain clearly.
-        followed = self.solved(view)
-        return followed if followed.links > 2 * best.links else best
+        return _clearly_better(self.solved(view), best)
 
     def with_pair_laws(self, posterior: Posterior) -> Posterior:
         """Give each pair the verdict of the law that suits it best."""
@@ -91,6 +94,11 @@ class Mixtures(NamedTuple):
                 doubt = (len(views) + 1) * other.doubt / (1 + len(views) * other.doubt)
                 posterior = _surer(posterior, replace(other, doubt=doubt))
         return posterior
+
+
+def _clearly_better(other: Solved, usual: Solved) -> Solved:
+    """Another look also lines up some strangers' bursts, so it must gain clearly."""
+    return other if other.links > 2 * usual.links else usual
 
 
 def _surer(one: Posterior, other: Posterior) -> Posterior:
