@@ -137,13 +137,19 @@ def test_what_was_queued_before_the_view_is_set_aside():
 
 
 @pytest.mark.parametrize(
-    "mix", [{"kind": "timed", "period": 5}, {"kind": "threshold", "threshold": 10}]
+    ("mix", "clients"),
+    [
+        ({"kind": "timed", "period": 5}, {"online": {"on": 100, "off": 200}}),
+        ({"kind": "threshold", "threshold": 10}, {"online": {"on": 100, "off": 200}}),
+        (FAST | {"mean_delay": 0.5}, {"who": 0.5, "online": {"on": 50, "off": 450}}),
+    ],
+    ids=["timed batches", "threshold batches", "some are always online"],
 )
-def test_a_heavy_contacts_share_of_a_batch_is_not_taken_for_a_backlog(mix):
-    clients = {"online": {"on": 100, "off": 200}}
+def test_setting_backlogs_aside_keeps_the_links_and_their_shares(mix, clients):
     run = simulate(mix, {"rate": 0.05}, clients=clients, duration=4000)
     estimate, pairs = netsim.attack(run.observed), run.pair_counts
     share = pairs["count"] / pairs.groupby("sender")["count"].transform("sum")
-    high = estimate.high.stack()[list(zip(pairs["sender"], pairs["receiver"], strict=True))]
-    assert (share.to_numpy() <= high).mean() > 0.9
+    cells = list(zip(pairs["sender"], pairs["receiver"], strict=True))
+    low, high = (end.stack()[cells].to_numpy() for end in (estimate.low, estimate.high))
+    assert share.between(low, high).mean() > 0.9
     assert estimate.linked.sum(axis=None) > 45

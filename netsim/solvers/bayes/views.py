@@ -13,7 +13,7 @@ from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sources import sources_of
 from netsim.solvers.chance import FALSE_ALARM_RATE, discoveries
 from netsim.solvers.methods import Progress
-from netsim.solvers.rounds import Counts, model_of
+from netsim.solvers.rounds import Counts, model_of, tally
 from netsim.solvers.rounds.sharpening import pair_views, replayed, sharpened
 from netsim.solvers.rounds.tracking import tracked
 from netsim.trace.observed import Observed
@@ -63,8 +63,26 @@ class Mixtures(NamedTuple):
         weighed = given or with_activity(view, counts)
         # A view that sets some deliveries aside is partial, though no sender is hidden.
         sources = sources_of(view, weighed, self.seed, not self.observed.system.partial)
+        prompt = None if view.system.prompt else self.observed.system.prompt
+        if prompt:  # a receiver may be online all the time
+            sources = sources._replace(most_yield=sources.most_yield / prompt.share)
         posterior = mixture_posterior(sources, weighed.sent, self.known, model.noticed, progress)
-        return Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
+        solved = Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
+        return self._for_all_mail(solved, prompt.share) if prompt else solved
+
+    def _for_all_mail(self, solved: Solved, usual: float) -> Solved:
+        """Correct the shares of receivers who are online for more or less than the `usual` share.
+
+        Their prompt mail is at least what its senders explain, and at most what the view kept.
+        """
+        posterior, received = solved.posterior, tally(self.observed.delivered)
+        sender, receiver = np.divmod(posterior.cells, len(received))
+        explained = (1 - posterior.doubt) * posterior.share * solved.sent[sender]
+        least = np.bincount(receiver, explained, len(received)) / received
+        online = np.minimum(least.clip(usual), tally(solved.view.delivered) / received)
+        factor = usual / online[receiver]
+        share, mean = posterior.share * factor, _mean(posterior) * factor
+        return solved._replace(posterior=replace(posterior, share=share, mean=mean))
 
     def best(self, progress: Progress) -> Solved:
         """Take the view with the most links, since a replay of a misstated system misleads."""
@@ -101,16 +119,17 @@ def _clearly_better(other: Solved, usual: Solved) -> Solved:
     return other if other.links > 2 * usual.links else usual
 
 
+def _mean(each: Posterior) -> Floats:
+    return (1 - each.doubt) * each.share if each.mean is None else each.mean
+
+
 def _surer(one: Posterior, other: Posterior) -> Posterior:
     """Take each pair from the posterior that doubts it less."""
-
-    def mean(each: Posterior) -> Floats:
-        return (1 - each.doubt) * each.share if each.mean is None else each.mean
-
     order = np.argsort(np.append(one.doubt, other.doubt), kind="stable")
     cells, first = np.unique(np.append(one.cells, other.cells)[order], return_index=True)
     fields: dict[str, Any] = {
         name: np.append(getattr(one, name), getattr(other, name))[order[first]]
         for name in ("doubt", "score", "z", "share", "deviation")
     }
-    return replace(one, cells=cells, mean=np.append(mean(one), mean(other))[order[first]], **fields)
+    mean = np.append(_mean(one), _mean(other))[order[first]]
+    return replace(one, cells=cells, mean=mean, **fields)
