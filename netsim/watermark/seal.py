@@ -66,7 +66,7 @@ def is_flat(mark: Plane) -> bool:
 
 
 def is_clear(overlay: Overlay, mark: Plane, *, altered: bool) -> bool:
-    """Say whether a lone seal is surely over half there, and keeps up with its specks.
+    """Say whether a lone seal is surely there in strength, and keeps up with its specks.
 
     Resampling and whitening clip it off white and black, and leave it on the greys. A median
     filter lifts just the reverse, so the greys must agree, and may make the case alone.
@@ -75,14 +75,16 @@ def is_clear(overlay: Overlay, mark: Plane, *, altered: bool) -> bool:
     (share,), (error,) = shares(overlay, [mark[0]])
     (grey,), (doubt,) = _on_greys(overlay, [mark])
     expected = min(max(specks * gain, IN_STEP * share), 1 / UNCHANGED)
-    is_amplified = specks > AMPLIFIED or (altered and (specks > 1 or gain > UNCHANGED))
-    if is_amplified or (doubt and grey + MARGIN * doubt < expected):
+    if specks > (1 if altered else AMPLIFIED) or (doubt and grey + MARGIN * doubt < expected):
         return False
-    needed = IN_STEP * specks * gain
-    if error < 2 / 3 * PRECISE and share - MARGIN * error > 1 / 2 and share - error > needed:
+    least = share - MARGIN * error
+    is_wiped = least > 2 * max(specks, 0)
+    needed = 1 / 3 if is_wiped and not altered and gain < UNCHANGED else 1 / 2
+    if error < 2 / 3 * PRECISE and least > max(needed, specks * gain / 2):
         return True
-    is_clipped = share + error > 1 / 2 or share - MARGIN * error > 2 * max(specks, 0)
-    return bool(is_clipped and doubt < 2 * PRECISE and grey - MARGIN * doubt > max(1 / 2, needed))
+    is_clipped = (share + error > 1 / 2 or is_wiped) and not (altered and gain > UNCHANGED)
+    needed = max(1 / 2, IN_STEP * specks * gain)
+    return bool(is_clipped and doubt < 2 * PRECISE and grey - MARGIN * doubt > needed)
 
 
 def is_missing(overlay: Overlay, mark: Plane) -> bool:
