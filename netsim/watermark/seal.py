@@ -24,6 +24,7 @@ AMPLIFIED = 5 / 4  # more than resampling makes of a speck
 IN_STEP = 2 / 3  # seal over fine mark: about 1 or more in a leak, and under 1/2 if lifted
 MARGIN = 2  # standard errors by which a forgery must be ruled out
 UNCHANGED = 1.1  # the most gain that resampling and JPEG give to detail
+ON_GREYS = 4 / 5  # the least of a seal that resampling leaves on the greys
 PRECISE = 0.1  # the greatest error of a flat graphic's seal that tells it from lifted grain
 
 
@@ -74,7 +75,7 @@ def is_clear(overlay: Overlay, mark: Plane, *, altered: bool) -> bool:
     (specks,), gain = _specks(overlay, [mark[1]]), _greatest_gain(overlay)
     (share,), (error,) = shares(overlay, [mark[0]])
     (grey,), (doubt,) = _on_greys(overlay, [mark])
-    expected = min(max(specks * gain, IN_STEP * share), 1 / UNCHANGED)
+    expected = min(max(specks * gain, IN_STEP * share), ON_GREYS)
     if specks > (1 if altered else AMPLIFIED) or (doubt and grey + MARGIN * doubt < expected):
         return False
     least = share - MARGIN * error
@@ -83,7 +84,7 @@ def is_clear(overlay: Overlay, mark: Plane, *, altered: bool) -> bool:
     if error < 2 / 3 * PRECISE and least > max(needed, specks * gain / 2):
         return True
     is_clipped = (share + error > 1 / 2 or is_wiped) and not (altered and gain > UNCHANGED)
-    needed = max(1 / 2, IN_STEP * specks * gain)
+    needed = max(IN_STEP if altered else 1 / 2, IN_STEP * specks * gain)
     return bool(is_clipped and doubt < 2 * PRECISE and grey - MARGIN * doubt > needed)
 
 
