@@ -153,3 +153,11 @@ def test_setting_backlogs_aside_keeps_the_links_and_their_shares(mix, clients):
     low, high = (end.stack()[cells].to_numpy() for end in (estimate.low, estimate.high))
     assert share.between(low, high).mean() > 0.9
     assert estimate.linked.sum(axis=None) > 45
+
+
+def test_a_replay_that_names_contacts_is_kept_before_it_has_any_link():
+    system = {"network": {"bandwidth": 1.4}, "observer": {"resolution": 10}, "duration": 2000}
+    run = simulate(FAST | {"mean_delay": 1}, {"rate": 0.05}, **system)
+    estimate = netsim.attack(run.observed.between(1000, 2000))
+    assert not estimate.linked.any(axis=None)
+    assert netsim.measure_exposure(estimate, run).named > 15

@@ -33,10 +33,9 @@ class Solved(NamedTuple):
     sent: Floats
 
     @property
-    def links(self) -> float:
-        """The pairs beyond doubt. The rest, which a wrong law multiplies, only break a tie."""
-        doubt = self.posterior.doubt
-        return float((1 - doubt) @ np.where(doubt < FALSE_ALARM_RATE, 1, 1e-3))
+    def links(self) -> int:
+        """The pairs beyond doubt. A wrong law multiplies the rest, so they break no tie."""
+        return np.count_nonzero(self.posterior.doubt < FALSE_ALARM_RATE)
 
     @property
     def exposes_most(self) -> bool:
