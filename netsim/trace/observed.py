@@ -104,8 +104,8 @@ class Observed:
             # All that waited comes at once, and must not count as so many coincidences.
             gaps = pd.Series(time).groupby(user).diff()
             silence = gaps.mask(gaps == 0).groupby(user).ffill()
-            is_new = np.asarray((gaps != 0) | (silence <= np.ptp(prompt.delay_quantiles)))
-            return is_new | _in_batches(time, user)
+            is_new = (gaps != 0) | (silence <= np.ptp(prompt.delay_quantiles))
+            return np.asarray(is_new | _in_batches(time, user))
 
         return replace(self, delivered=self.delivered.where(is_no_backlog), system=system)
 

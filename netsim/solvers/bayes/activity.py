@@ -60,7 +60,7 @@ def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = Fa
         is_automatic = _unprompted(observed, _tick(times, observed.end - observed.start)) < LEAST
         chosen = real * np.where(is_automatic[seen], LEAST, 1)
         real = chosen * real.sum() / chosen.sum()
-        counts = replace(counts, sent=table(1.0 - is_automatic[seen]))
+        counts = replace(counts, sent=table((~is_automatic[seen]).astype(float)))
     return replace(counts, real=table(real), loops=table(loop) if loop.any() else counts.loops)
 
 

@@ -35,7 +35,7 @@ class Solved(NamedTuple):
     @property
     def links(self) -> int:
         """The pairs beyond doubt. A wrong law multiplies the rest, so they break no tie."""
-        return np.count_nonzero(self.posterior.doubt < FALSE_ALARM_RATE)
+        return int((self.posterior.doubt < FALSE_ALARM_RATE).sum())
 
     @property
     def exposes_most(self) -> bool:
