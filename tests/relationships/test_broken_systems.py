@@ -161,3 +161,10 @@ def test_a_replay_that_names_contacts_is_kept_before_it_has_any_link():
     estimate = netsim.attack(run.observed.between(1000, 2000))
     assert not estimate.linked.any(axis=None)
     assert netsim.measure_exposure(estimate, run).named > 15
+
+
+def test_replayed_sends_stay_in_order():
+    system = {"clients": {"loops": 0.02, "poll": 3}, "observer": {"knows_dummies": False}}
+    mix = {"kind": "threshold", "threshold": 7}
+    run = simulate(mix, {"rate": 0.05}, seed=0, duration=1500, **system)
+    assert (np.diff(replayed(run.observed).sent.arrays()[0]) >= 0).all()

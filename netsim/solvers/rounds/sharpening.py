@@ -55,7 +55,8 @@ def replayed(observed: Observed) -> Observed:
     if not (replay := observed.system.replay):
         return observed
     times, prompt = observed.sent.arrays()[0], observed.system.prompt
-    left = np.interp(untied(times), replay.sent, replay.left)
+    # Rounding can reorder a batch's times.
+    left = np.maximum.accumulate(np.interp(untied(times), replay.sent, replay.left))
     by_count = replay.by_count and len(left)
     observed = replace(
         observed, sent=moved(observed.sent, counted_by(left, left) if by_count else left)
