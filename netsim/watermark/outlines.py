@@ -15,7 +15,7 @@ from netsim.watermark import filters
 from netsim.watermark.pictures import Array
 from netsim.watermark.ring import Plane
 
-SIDE, ZOOM = 48, 6  # a patch's pixels a side, and the samples that each is the mean of
+SIDE, RIM, ZOOM = 48, 2, 6  # a patch's pixels a side and in its rim, and samples to a pixel
 TRIED, KEPT = 24, 4  # matches that are aligned, and given: a flag fits four ways round
 ALIKE = 0.95  # the least correlation of two patches, once aligned
 CONTRAST = 6  # grey levels from the ground
@@ -31,10 +31,13 @@ def of(plane: Plane, *, turned: bool = False) -> Array:
     found = []
     for corners in _quadrilaterals(small):
         ways = [np.roll(way, by, 0) for way in (corners, corners[::-1]) for by in range(4)]
+        # Thin lines would fall between the samples.
+        step = np.sqrt(np.clip(cv2.contourArea(corners), 1, small.size)) / (SIDE * ZOOM)
+        smooth = np.asarray(cv2.GaussianBlur(small, (0, 0), step / 2), np.float32)
         for way in ways if turned else ways[:1]:
             to_small = cv2.getPerspectiveTransform(square, way)
             fine = to_small @ filters.resizing((ZOOM, ZOOM), (1, 1))
-            patch = filters.scaled(filters.warped(small, fine, (SIDE * ZOOM,) * 2), 1 / ZOOM)
+            patch = filters.scaled(filters.warped(smooth, fine, (SIDE * ZOOM,) * 2), 1 / ZOOM)
             found.append((filters.resizing(small.shape, plane.shape) @ to_small, patch))
     return np.array(found, OUTLINE)
 
@@ -45,7 +48,7 @@ def candidates(leak: Plane, originals: Sequence[Array]) -> list[tuple[int, Float
     owners = np.repeat(range(len(originals)), list(map(len, originals)))
     likeness = _unit(theirs["patch"]) @ _unit(ours["patch"]).T
     until, fitted = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-5), []
-    inner = np.pad(np.ones((SIDE - 4, SIDE - 4), np.uint8), 2)
+    inner = np.pad(np.ones((SIDE - 2 * RIM,) * 2, np.uint8), RIM)
     for at in np.argsort(-likeness, axis=None)[:TRIED]:
         known, found = theirs[at // len(ours)], ours[at % len(ours)]
         before, after = (each["patch"].astype(np.float32) for each in (known, found))
@@ -91,6 +94,7 @@ def _quadrilaterals(plane: Plane) -> Iterator[Array]:
 
 
 def _unit(patches: Array) -> Array:
-    flat = patches.reshape(len(patches), -1).astype(np.float32)
+    """Leave out the rim, into which the surroundings bleed."""
+    flat = patches[:, RIM:-RIM, RIM:-RIM].reshape(len(patches), -1).astype(np.float32)
     flat -= flat.mean(axis=1, keepdims=True)
     return np.asarray(flat / (np.linalg.norm(flat, axis=1, keepdims=True) + 1))

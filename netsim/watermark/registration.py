@@ -64,7 +64,9 @@ def candidates(
     sides = [(_unit(side), side["at"]) for side in (found, _mirrored(found))]
 
     def fit(at: int, side: int, share: float, rounds: int) -> tuple[int, Floats]:
-        known, count = originals[at][: round(share * FEATURES)], round(share * LEAK_FEATURES)
+        known = originals[at][: round(share * FEATURES)]
+        # A sparse original's features rank low among its surroundings', and cost little to match.
+        count = round(share**2 * FEATURES * LEAK_FEATURES / max(len(known), 1))
         vectors, points = sides[side]
         return _fit(_unit(known), known["at"], vectors[:count], points[:count], tolerance, rounds)
 

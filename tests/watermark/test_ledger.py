@@ -19,6 +19,7 @@ from netsim.watermark import (
     detection,
     embed,
     embed_file,
+    outlines,
     psnr,
     ring,
     tamper,
@@ -98,6 +99,17 @@ def test_a_picture_with_no_features_is_found_by_its_outline(tmp_path):
     ledger = Ledger(KEY, tmp_path / "ledger")
     leak = ledger.embed(sky, "bob").rotate(125, Image.Resampling.BICUBIC, expand=True)
     assert ledger.detect(leaks.jpeg(leak), quick=True).accused() == ["bob"]
+
+
+def test_thin_lines_have_the_same_outline_at_any_size():
+    chart = Image.new("L", (1000, 700), "white")
+    ImageDraw.Draw(chart).rectangle((70, 30, 960, 640), None, "black")
+    ImageDraw.Draw(chart).line((110, 600, 450, 600, 455, 90, 600, 93, 900, 600), "black")
+    leak = ImageOps.expand(ImageOps.scale(chart, 0.6), 90, "black")
+    original, shown = (np.asarray(each, np.float32) for each in (chart, leak))
+    (_, mapping), *_ = outlines.candidates(shown, [outlines.of(original)])
+    x, y, scale = mapping @ [455, 90, 1]
+    assert (x / scale, y / scale) == pytest.approx((90 + 0.6 * 455, 90 + 0.6 * 90), abs=2)
 
 
 def test_copies_keep_to_42_db_and_to_their_transparency(bobs):
