@@ -187,7 +187,9 @@ class TableDocument(Document):
         results = [_examined(*each, key, names, tries, len(leak[0].text)) for each in sightings]
         shown = sorted(filter(None, results), key=lambda each: -each.matches[0].score)
         if marked := [each for each in shown if each.is_marked]:
-            fits = {name: each.explained(leak) for name, each in originals.items()}
+            fits = {
+                name: each.explained(leak, originals.values()) for name, each in originals.items()
+            }
             return joined([_if_best(each, fits) for each in marked])
         leads = set(blind.found()) - {
             m.recipient for e in shown for m in e.matches if m.score > ABSENT

@@ -3,10 +3,10 @@
 Nothing here depends on a recipient, so an innocent name's signs stay independent of the evidence.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -66,7 +66,8 @@ class Original:
         weights, counts = np.bincount(back, centred), np.bincount(back)
         unit = _last_digit(leaked, most)
         # Of a rounded copy's steps, only those that crossed half a unit still show.
-        moved = abs(errors[near]) > unit / 2 + most / 10 + 1e-7 * abs(leaked[near])
+        ways = np.array(np.broadcast_arrays(0, -1, 1, np.sign(values[rows])))  # nearest, or one way
+        moved = abs(errors + ways * unit / 2) > unit / 2 + most / 10 + 1e-7 * abs(leaked)
         kept = slice(None, None, 1 + len(identities) // _MAX_CELLS)
         return Evidence(
             ColumnChange.within(position, Decimal(str(most))),
@@ -75,7 +76,7 @@ class Original:
             (weights / counts / most)[kept],
             (weights[kept] / most).round(6),
             int(blank + np.count_nonzero(abs(errors) < 1.1 * most + unit / 2)),
-            bool(moved.mean() > most / max(unit, most) / 20),
+            bool(moved[:, near].mean(axis=1).min() > most / max(unit, most) / 20),
         )
 
     def alignments(self, leak: Sequence[Cells]) -> Iterator[tuple[bool, list[Evidence]]]:
@@ -98,14 +99,19 @@ class Original:
             is_keyed = np.count_nonzero(np.bincount(groups)[wanted[wanted >= 0]] == 1) >= MIN_ROWS
             yield bool(is_keyed), [each for each in found if each]
 
-    def explained(self, leak: Sequence[Cells]) -> Ints:
-        """Count the cells of each leaked row that is this table's, with up to two marks on it."""
+    def explained(self, leak: Sequence[Cells], rivals: Iterable[Self]) -> Ints:
+        """Count the cells of each leaked row that is this table's, with up to two marks on it.
+
+        All `rivals` get the same allowance, or the coarsest mark would explain any noise best.
+        """
+        limits = [pair for each in rivals for pair in zip(each.headings, each.most, strict=False)]
         changed, pairs = self._pair(leak)
         groups, wanted = self._groups(pairs, len(leak[0].text))
         same = wanted >= 0
         for at, cells in changed.items():
             rows = self._rows(at, groups, wanted, cells.values)
-            same &= (rows >= 0) & ~(abs(self.values[at][rows] - cells.values) > 2.5 * self.most[at])
+            most = max(limit for name, limit in limits if folded(name) == folded(self.headings[at]))
+            same &= (rows >= 0) & ~(abs(self.values[at][rows] - cells.values) > 2.5 * most)
         return np.asarray(same * (len(changed) + len(pairs)))
 
     def _groups(self, way: list[tuple[Hashes, Cells]], length: int) -> tuple[Ints, Ints]:

@@ -64,6 +64,17 @@ def test_a_mark_counts_only_on_the_table_that_fits_best(tmp_path, column):
         assert sorted(ledger.detect(leak.round(2)).accused()) == names
 
 
+def test_a_coarser_mark_on_the_same_table_takes_no_leak_and_no_blame(tmp_path):
+    ledger, table = Ledger(KEY, tmp_path / "ledger"), customers(0)[:800]
+    bob = ledger.embed(table, "bob", change=CENT)
+    ledger.embed(table, "carol", change={"balance": 1})
+    for cut in np.floor, np.ceil, np.trunc:
+        ledger.add_alarms(ledger.detect(table.assign(balance=cut(table["balance"]))))
+    assert set(ledger.history()["outcome"]) == {"pending"}
+    bob["balance"] += np.random.default_rng(0).integers(-3, 4, len(bob)) / 100
+    assert ledger.detect(bob.round(2)).accused() == ["bob"]
+
+
 def test_the_key_alone_traces_a_tenth_as_unconfirmed(marked, tmp_path):
     marked[2]["dan"].sample(frac=0.1, random_state=0).iloc[:, ::-1].to_csv(tmp_path / "leak.csv")
     result = detect_file(tmp_path / "leak.csv", KEY, NAMES)
