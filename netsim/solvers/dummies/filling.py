@@ -1,8 +1,7 @@
 """Water-filling: raise the worst protected of the senders, or of the receivers, to one level."""
 
-from bisect import bisect_left
-
 import numpy as np
+import scipy
 
 from netsim.base.arrays import Floats
 
@@ -54,5 +53,8 @@ def best_share(senders: Basin, receivers: Basin, budget: float) -> float:
     def excess(share: float) -> float:
         return senders.marginal_cost(share * budget) - receivers.marginal_cost((1 - share) * budget)
 
-    steps = 2**53  # a float's precision
-    return bisect_left(range(steps), 0.0, key=lambda step: excess(step / steps)) / steps
+    if excess(0) >= 0:
+        return 0.0
+    if excess(1) <= 0:
+        return 1.0
+    return float(scipy.optimize.brentq(excess, 0, 1, xtol=1e-14, maxiter=500))
