@@ -16,7 +16,7 @@ from netsim.solvers.bayes.draws import Draw, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import messages_of as listed
 from netsim.solvers.bayes.network import network_of
-from netsim.solvers.bayes.prior import PriorWeights
+from netsim.solvers.bayes.prior import HABITS, PriorWeights
 from netsim.solvers.bayes.state import first_state
 from netsim.solvers.rounds import count_rounds
 from netsim.trace.sightings import Sightings
@@ -75,12 +75,12 @@ def test_the_chain_draws_from_the_exact_posterior(alpha, real, noise, again):
         observed = rounds("aab>xxy", "c>z", "b>y") if alpha == 1 else rounds("aab>xx", "c>y", "b>z")
     observed = replace(observed, system=netsim.System(delay=law, cover=[cover]))
     messages, none = messages_of(observed), np.zeros(3)
-    no_habits = none, none, 0.0, np.zeros((3, 3), np.float32), none, none, none
-    weights = PriorWeights(
-        1.0, 1 + PRIOR, 0.0, PRIOR, 0.0, *no_habits, none + 3 * PRIOR, 0.0, again, none
-    )
+    strengths = [dict.fromkeys(HABITS, 0.0) | {"each": 1, "old": 1 + PRIOR, "anyone": PRIOR}]
+    strengths, shared = pd.DataFrame(strengths * 3).to_numpy(float), np.zeros((3, 3), np.float32)
+    rest = np.full((3, 3), 3 * PRIOR)
+    weights = PriorWeights(strengths.copy(), none, none, none, shared, rest, again, none)
     state = start(messages)
-    odds, samples = messages.odds(), np.zeros((1, 10), np.int32)
+    odds, samples = messages.odds(), np.zeros((1, 11), np.int32)
     seeds, counts = np.random.default_rng(0).integers(2**64, size=6000, dtype=np.uint64), 0
     for seed in seeds:
         sweep(messages.candidates, odds, weights, state, seed, samples)

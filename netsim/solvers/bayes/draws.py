@@ -11,6 +11,8 @@ from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sizes import BINS, size_bins, size_factors
 
+RARE = 0.02  # about the least chance that a short chain can tell from none
+
 
 class Draw(NamedTuple):
     """The related pairs of one guess, as places in the flattened table, and their messages."""
@@ -68,8 +70,9 @@ def posterior_of(draws: Sequence[Draw], messages: Messages, known: Ints, old: fl
 def _tempered_chances(draws: Sequence[Draw], drawn: Ints, pairs: int) -> Floats:
     """Give the chances of the pairs ever `drawn`, allowing for the luck of short chains.
 
-    A pair that one half of the draws holds 9 times in 10 is, on average, rarer in the other half.
-    All the draws together have half that luck, so they are moved half as far.
+    A chain sticks in wrong pairs, and seldom in the same ones as another, so the two halves of the
+    draws get a geometric mean. And a pair that one half holds 9 times in 10 is, on average, rarer
+    in the other. All the draws together have half that luck, so they are moved half as far.
     """
     halves = draws[: len(draws) // 2], draws[len(draws) // 2 :]
     held = np.zeros((2, len(drawn)))
@@ -81,9 +84,9 @@ def _tempered_chances(draws: Sequence[Draw], drawn: Ints, pairs: int) -> Floats:
     sizes = np.bincount(level)
     sizes[0] += 2 * (pairs - len(drawn))
     other = np.bincount(level, np.append(held[::-1], 0)) / sizes
-    chances = held.mean(axis=0)
+    chances = (np.sqrt((held + RARE).prod(axis=0)) - RARE).clip(0, 1)
     expected = np.interp(chances, levels, isotonic_regression(other, weights=sizes).x)
-    return np.where(chances < 1, (chances + expected) / 2, 1)
+    return np.where(held.min(axis=0) < 1, (chances + expected) / 2, 1)
 
 
 def _size_odds(draws: Sequence[Draw], drawn: Ints, shape: tuple[int, int], old: float) -> Floats:

@@ -7,7 +7,20 @@ import numpy as np
 from netsim.base.arrays import Ints
 from netsim.base.compiled import compiled_with
 from netsim.solvers.bayes.messages import TRIES, Candidates, Odds
-from netsim.solvers.bayes.prior import PriorWeights
+from netsim.solvers.bayes.prior import (
+    ANYONE,
+    CIRCLE,
+    IN_SEASON,
+    MUTUAL,
+    OLD,
+    ONESELF,
+    OUTGOING,
+    POPULAR,
+    REPEAT,
+    REPLY,
+    RETURNED,
+    PriorWeights,
+)
 from netsim.solvers.bayes.state import (
     BACK,
     COUNT,
@@ -37,16 +50,19 @@ def sweep(
 ) -> float:
     """Offer each delivery in turn up to `TRIES` other sends, by the Metropolis rule.
 
-    A move swaps the sends of two deliveries; -1 may stand for any of the four. Evenly spaced
-    deliveries are described in `samples`, as `prior.learn` reads them. The result is their estimate
-    of `again`: Mantel and Haenszel's odds ratio of doubling, as seen and as the habits expect.
+    A move swaps the sends of two deliveries; -1 may stand for any of the four. The first offers
+    look at any recent send. The rest are of sends that are inside the system as the delivery
+    leaves, with which a swap is possible however long either has waited.
+
+    Evenly spaced deliveries are described in `samples`, as `prior.learn` reads them. The result is
+    their estimate of `again`: Mantel and Haenszel's odds ratio of doubling, as seen and as the
+    habits expect.
     """
     sender, sent_tick, receiver, delivered_tick, first, near, last, delay = candidates[:8]
-    as_receiver, as_sender, burst = candidates[8:]
-    real, loop, signal, noisy = odds
-    each, old, mutual, anyone, oneself, reach, appeal, circle, shared = weights[:9]
-    repeat, reply, season, rest, returned, again, closed = weights[9:]
-    source, target, cells, related, sent, recent_out, recent_in, in_season = state
+    as_receiver, as_sender, burst, kind = candidates[8:]
+    real, loop, signal, noisy, most_looks = odds
+    strength, contacts, size, appeal, shared, rest, again, closed = weights
+    source, target, cells, related, sent, recent_out, recent_in, in_season, inside, slot = state
     deliveries = len(receiver)
 
     def mark(i: Any, j: Any) -> None:
@@ -73,23 +89,25 @@ def sweep(
                 mark(i, j)
                 mark(as_sender[j], as_receiver[i])
 
-    def habits(i: Any, j: Any, own: int) -> float:
-        """Sum the habits that take i to j; `own` of this pair's messages are on the move."""
+    def habits(k: Any, i: Any, j: Any, own: int) -> float:
+        """Sum the habits that take i to j in a burst of kind k; `own` of theirs are on the move."""
         count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
         # Products stand in for branches, which the processor could not predict.
-        stranger = anyone + reach[i] * appeal[j] + circle * shared[i, j]
-        new = (back > 0) * mutual + (back == 0) * stranger
-        liking = (count > 0) * (each * (count - 1) + old) + (count == 0) * new
-        liking += returned * max(back, 0)
-        liking += repeat[i] * max(cells[i, j, RECENT] - own, 0)
-        liking += reply[i] * cells[i, j, RECENT_BACK]
-        return float(liking + season[i] * max(cells[i, j, SEASON] - own, 0))
+        reach = strength[k, POPULAR] + strength[k, OUTGOING] * contacts[i]
+        stranger = strength[k, ANYONE] + reach * appeal[j] + strength[k, CIRCLE] * shared[i, j]
+        new = (back > 0) * strength[k, MUTUAL] + (back == 0) * stranger
+        liking = (count > 0) * (count - 1 + strength[k, OLD]) + (count == 0) * new
+        lately = strength[k, REPEAT] * max(cells[i, j, RECENT] - own, 0)
+        lately += strength[k, REPLY] * cells[i, j, RECENT_BACK]
+        lately += strength[k, IN_SEASON] * max(cells[i, j, SEASON] - own, 0)
+        return float(liking + strength[k, RETURNED] * max(back, 0) + size[i] * lately)
 
-    def all_habits(i: Any, own: int) -> float:
+    def all_habits(k: Any, i: Any, own: int) -> float:
         """Sum the habits of i over all receivers."""
-        lately = repeat[i] * max(recent_out[i] - own, 0) + reply[i] * recent_in[i]
-        lately += season[i] * max(in_season[i] - own, 0)
-        return float(each * max(sent[i] - own, 0) + rest[i] + lately)
+        lately = strength[k, REPEAT] * max(recent_out[i] - own, 0)
+        lately += strength[k, REPLY] * recent_in[i]
+        lately += strength[k, IN_SEASON] * max(in_season[i] - own, 0)
+        return float(max(sent[i] - own, 0) + rest[k, i] + size[i] * lately)
 
     def doubles(s: int, d: int) -> int:
         """Give 1 if another send of the burst of s reaches the receiver of d, and else 0."""
@@ -107,16 +125,16 @@ def sweep(
         """
         i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
         count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
-        liking = habits(i, j, own) / max(1 - closed[i] * count, 0.1)
+        liking = habits(kind[_index(s)], i, j, own) / max(1 - closed[i] * count, 0.1)
         looping = False
         if (count | back) < 0:
             looping = back < 0 and loop[s] > 0
-            liking = liking + oneself if count >= 0 else 1e-60
+            liking = liking + ONESELF if count >= 0 else 1e-60
         if whole or looping:
             matched = target[s] >= 0
             if loop[s] > 0:
                 matched = matched and as_sender[receiver[target[s]]] != sender[s]
-            scale = all_habits(i, matched) / real[s]
+            scale = all_habits(kind[s], i, matched) / real[s]
             liking = loop[s] * scale if looping else liking
             liking = liking * signal[d] / scale if whole else liking
         lag = delivered_tick[_index(d)] - sent_tick[_index(s)]
@@ -132,8 +150,22 @@ def sweep(
         i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
         return int((cells[i, j, COUNT] - 1) | cells[i, j, BACK] == 0)
 
+    def place(s: int, is_inside: bool, held: int) -> int:
+        """List s among the `held` sends that are `inside`, or not, and give their new number."""
+        if s >= 0 and is_inside != (slot[s] >= 0):
+            if is_inside:
+                inside[held], slot[s] = s, held
+            else:
+                other = inside[held - 1]
+                inside[slot[s]], slot[other] = other, slot[s]
+                slot[s] = -1
+            held += 1 if is_inside else -1
+        return held
+
+    entered = held = 0
     doubled = spared = 1.0  # without bursts the ratio stays at 1
     stride = -(-deliveries // len(samples))
+    phase, samples[:, 0] = np.int64(seed >> _HALF) % stride, -1
     for d in range(-LONG_WINDOW, deliveries + LONG_WINDOW + 1):
         for k in range(4):  # one message enters each window, and one leaves it
             width, change = WINDOW if k < 2 else LONG_WINDOW, 1 if k & 1 else -1
@@ -142,14 +174,23 @@ def sweep(
                 add(source[edge], edge, 0, change * (k < 2), change * (k >= 2))
         if not 0 <= d < deliveries:
             continue
-        choices = last[d] - first[d]
-        for turn in range(min(TRIES, last[d] - near[d] + (choices > 1)) if choices > 0 else 0):
+        while entered < last[d]:
+            held = place(entered, target[entered] >= d, held)
+            entered += 1
+        looks = min(most_looks, last[d] - near[d] + 1, last[d] - first[d])
+        for turn in range(TRIES + 1):
+            if turn >= looks and (source[d] < 0 or turn >= looks + held - 1):
+                break
             seed += _STEP  # a cut-down SplitMix64: a call to NumPy's generator costs a whole move
             bits = (seed ^ (seed >> _HALF)) * _MIX
             bits = (bits ^ (bits >> _HALF)) * _MIX
             pick, chance = np.int64(bits >> _HALF), (np.int64(bits & _LOW) + 0.5) / 2.0**32
             s: Any = np.int64(source[d])
-            if noisy and pick & 7 == 1:  # only this way can an unexplained delivery take a send
+            if turn >= looks:
+                k = pick * (held - 1) >> 32
+                t = inside[k + (k >= slot[s])]
+                e = target[t]
+            elif noisy and pick & 3 == 1:  # only this way can an unexplained delivery take a send
                 spread = last[d] - near[d] + 1
                 e = d - spread + (pick * (2 * spread + 1) >> 32)
                 if e < 0 or e >= deliveries or source[e] == s:
@@ -172,7 +213,13 @@ def sweep(
             same_receiver = e >= 0 and receiver[d] == receiver[e]
             own = same_sender or same_receiver
             whole = min(s, t, e) < 0
-            if own and not whole and sent_tick[s] == sent_tick[t] and last[d] == last[e]:
+            if (
+                own
+                and not whole
+                and sent_tick[s] == sent_tick[t]
+                and last[d] == last[e]
+                and kind[s] == kind[t]
+            ):
                 continue  # nothing would change but labels
             before = after = 1.0
             if not (own or whole):
@@ -205,21 +252,24 @@ def sweep(
                         source[delivery] = send
                     if send >= 0:
                         target[send] = delivery
+                for send in s, np.int64(t):
+                    held = place(send, target[send] >= d, held)
+        held = place(source[d], False, held)
 
-        if d % stride == 0:
+        if d % stride == phase:
             s, sample = source[d], samples[d // stride]
             i, j = sender[s] if s >= 0 else -1, receiver[d]
-            sample[0], sample[1] = i, j
-            sample[2], sample[3], sample[4] = recent_out[i], recent_in[i], in_season[i]
+            sample[0], sample[1], sample[2] = i, j, kind[s]
+            sample[3], sample[4], sample[5] = recent_out[i], recent_in[i], in_season[i]
             for field in range(FIELDS):
-                sample[5 + field] = cells[i, j, field]
+                sample[6 + field] = cells[i, j, field]
             if s >= 0:
                 taken = 0.0
                 for mate in range(burst[s, 0], burst[s, 1]):
                     if mate != s and target[mate] >= 0:
                         other = receiver[target[mate]]
-                        taken += habits(i, other, other == j)
-                expected = min(taken / all_habits(i, 1), 1)
+                        taken += habits(kind[s], i, other, other == j)
+                expected = min(taken / all_habits(kind[s], i, 1), 1)
                 if doubles(s, d):
                     doubled += 1 - expected
                 else:

@@ -7,16 +7,27 @@ from itertools import pairwise
 import numpy as np
 
 from netsim.base.arrays import Floats, Ints
+from netsim.solvers.bayes.bursts import KINDS
 from netsim.solvers.bayes.draws import Draw, posterior_of, r_hat
 from netsim.solvers.bayes.kernels import sweep
 from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.network import RelationGraph, network_of
 from netsim.solvers.bayes.posterior import Posterior
-from netsim.solvers.bayes.prior import FIRST_STRENGTHS, HABITS, OLD, learn, weights_of
+from netsim.solvers.bayes.prior import (
+    FIRST_STRENGTHS,
+    HABITS,
+    OLD,
+    REPEAT,
+    REPLY,
+    learn,
+    weights_of,
+)
 from netsim.solvers.bayes.state import COUNT, FIELDS, first_state
 from netsim.solvers.methods import Progress
 
 FIXED_SWEEPS = 4  # the first guess is near random, and would teach the prior nothing
+FAINT = 0.01  # the factor on the habits of the moment, as the warm-up begins
+STEP = 0.3  # toward the prior that one sweep's samples suggest; the next has other samples
 RECOUNT = 8  # sweeps between two counts of shared contacts
 SAMPLES = 8_000  # messages from which the prior is learnt at each sweep
 MAX_DRAWS = 100  # kept from each chain
@@ -25,22 +36,30 @@ SETTLED = 1.02  # the R-hat under which more sweeps would change next to nothing
 
 
 class Chain:
-    """A guess at the matching and at the prior, each improved in turn given the other."""
+    """A guess at the matching and at the prior, each improved in turn given the other.
 
-    def __init__(self, messages: Messages, known: Ints, rng: np.random.Generator) -> None:
-        self._messages, self._rng = messages, rng
+    The habits of the moment grow to their full strength over the first `warming` sweeps.
+    """
+
+    def __init__(
+        self, messages: Messages, known: Ints, warming: int, rng: np.random.Generator
+    ) -> None:
+        self._messages, self._warming, self._rng = messages, warming, rng
         self._odds = messages.odds()
         self._state = first_state(messages, known, rng)
         self._mates = self._count_mates()
-        self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 5 + FIELDS), -1, np.int32)
+        self._samples = np.full((min(len(messages.noise) + 1, SAMPLES), 6 + FIELDS), -1, np.int32)
         self._sweeps = 0
         self.network = network_of(messages, self._state)
-        self.strengths, self.again = np.array(FIRST_STRENGTHS), 1.0
+        self.strengths, self.again = np.tile(FIRST_STRENGTHS, (len(KINDS), 1)), 1.0
 
     def advance(self) -> RelationGraph:
         """Visit every delivery once, then refit the prior."""
         messages = self._messages
-        weights = weights_of(self.strengths, self.again, self._mates, self.network)
+        strengths = self.strengths.copy()
+        # A message and its reply hold each other in place, so chance ones must dissolve first.
+        strengths[:, [REPEAT, REPLY]] *= FAINT ** max(1 - self._sweeps / self._warming, 0)
+        weights = weights_of(strengths, self.again, self._mates, self.network)
         seed = self._rng.integers(2**64, dtype=np.uint64)
         again = sweep(messages.candidates, self._odds, weights, self._state, seed, self._samples)
         shared = self.network.shared if self._sweeps % RECOUNT else None
@@ -49,7 +68,8 @@ class Chain:
             self._mates = self._count_mates()
         self._sweeps += 1
         if self._sweeps > FIXED_SWEEPS:
-            self.strengths = learn(self.strengths, self.network, self._samples)
+            learnt = learn(self.strengths, self.network, self._samples)
+            self.strengths += STEP * (learnt - self.strengths)
             self.again = again
         return self.network
 
@@ -85,7 +105,8 @@ def matching_posterior(
     The first half of the sweeps is warm-up, and each stop is at least twice the one before.
     Each chain has its own stream, so cores do not change the result.
     """
-    running = [Chain(messages, known, rng) for rng in np.random.default_rng(seed).spawn(chains)]
+    streams = np.random.default_rng(seed).spawn(chains)
+    running = [Chain(messages, known, stops[0] // 3, rng) for rng in streams]
     with ThreadPoolExecutor(chains) as pool:
         for done, sweeps in pairwise([0, *stops]):
             kept = np.linspace(sweeps // 2, sweeps - 1, MAX_DRAWS).astype(int)
@@ -98,7 +119,8 @@ def matching_posterior(
             by_chain = list(zip(*rows, strict=True))
             if (disagreement := r_hat(by_chain, known.size)) < SETTLED:
                 break
-    strengths = np.mean([chain.strengths for chain in running], axis=0)
+    by_kind = np.mean([chain.strengths for chain in running], axis=0)
+    strengths = np.average(by_kind, 0, np.bincount(messages.candidates.kind, minlength=len(KINDS)))
     again = float(np.mean([chain.again for chain in running]))
     mutuality = float(np.mean([chain.network.mutual_share for chain in running]))
     del running  # their tables are the largest thing held

@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
 
     It usually comes from `near[d]` or later. `delay` is indexed by the difference of two ticks.
     `as_receiver` and `as_sender` give a user's place on the other side, or -1. `burst[s]` is the
-    range of sends that share the sender and the instant of s.
+    range of sends that share the sender and the instant of s, and `kind[s]` says how long it is.
     """
 
     sender: Ints
@@ -44,15 +44,20 @@ class Candidates(NamedTuple):
     as_receiver: Ints
     as_sender: Ints
     burst: Ints
+    kind: Ints
 
 
 class Odds(NamedTuple):
-    """The factors of a match that belong to its send, or to its delivery, alone."""
+    """The factors of a match that belong to its send, or to its delivery, alone.
+
+    Only `looks` at all recent sends can change who is unmatched, so there are more where many are.
+    """
 
     real: Floats
     loop: Floats
     signal: Floats
     noisy: bool
+    looks: int
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,9 @@ class Messages:
         """Give the odds of matching."""
         unmatched = np.maximum(1 - (self.real + self.loop) * self.in_time, UNLIKELY)
         real, signal = (self.real + UNLIKELY) / unmatched, self.leave / (self.noise + UNLIKELY)
-        return Odds(real, self.loop / unmatched, signal, bool(self.noise.any()))
+        noisy = bool(self.noise.any())
+        looks = 1 + int(TRIES * np.sqrt(max(unmatched.sum() / max(len(real), 1), noisy / 4)))
+        return Odds(real, self.loop / unmatched, signal, noisy, looks)
 
 
 def messages_of(observed: Observed, counts: Counts) -> Messages:
@@ -127,7 +134,7 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
         np.append(delay, 0),
         receivers.get_indexer(senders),
         senders.get_indexer(receivers),
-        bursts_of(observed.sent, clock),
+        *bursts_of(observed.sent, clock),
     )
 
     begins = clock.begins(counts.rounds)

@@ -13,7 +13,8 @@ relationships:
 
 `each` and `old` alone make a Dirichlet or Pitman-Yor profile. The strengths are those that best
 predict each message from the others, in the sampler's current guess: stochastic EM on the
-pseudo-likelihood. The sum is multiplied by `again` if j already has a message of the same burst.
+pseudo-likelihood. Each kind of burst has its own, since a circular is seldom a reply and often
+goes to strangers. The sum is multiplied by `again` if j already has a message of the same burst.
 A contact is then open to fewer of the sender's messages, and its count is scaled up to match.
 """
 
@@ -29,7 +30,8 @@ HABITS = (
     *("mutual", "anyone", "popular", "outgoing", "circle"),
     *("returned", "repeat", "reply", "season"),
 )
-EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, CIRCLE, RETURNED, REPEAT, *_ = range(len(HABITS))
+EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, CIRCLE, RETURNED = range(8)
+REPEAT, REPLY, IN_SEASON = range(8, len(HABITS))
 NEW = slice(MUTUAL, CIRCLE + 1)
 FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.5, 0.1, 0.05, 0.05, 0.003, 0.01, 0.001)
 
@@ -43,22 +45,18 @@ ONESELF = 1e-3
 
 
 class PriorWeights(NamedTuple):
-    """The prior as the sampler reads it. `rest` is a sender's total beside `each` and recency."""
+    """The prior as the sampler reads it. `strengths` and `rest` have a row for each kind of burst.
 
-    each: float
-    old: float
-    mutual: float
-    anyone: float
-    oneself: float
-    reach: Floats
+    A sender has `contacts`, a `size` of one more than their messages, and the total `rest` of the
+    habits beside `each` and recency.
+    """
+
+    strengths: Floats
+    contacts: Floats
+    size: Floats
     appeal: Floats
-    circle: float
     shared: Floats
-    repeat: Floats
-    reply: Floats
-    season: Floats
     rest: Floats
-    returned: float
     again: float
     taken: Floats
 
@@ -67,30 +65,32 @@ def weights_of(
     strengths: Floats, again: float, mates: Floats, network: RelationGraph
 ) -> PriorWeights:
     """Combine the strengths with what a guess says of each user, who has `mates` a message."""
-    each, old, mutual, anyone, popular, outgoing, circle, returned = strengths[:REPEAT]
-    repeat, reply, season = strengths[REPEAT:]
-    contacts = network.totals[:, OLD]
+    rest = np.einsum("kh,ih->ki", strengths[:, OLD:REPEAT], network.totals[:, OLD:]) + ONESELF
+    strengths, size = strengths.copy(), network.sent + 1
+    strengths[:, ANYONE] /= len(network.known_by)
     return PriorWeights(
-        *(each, old, mutual, anyone / len(network.known_by), ONESELF),
-        reach=popular + outgoing * contacts,
-        appeal=network.known_by,
-        circle=circle,
-        shared=network.shared,
-        season=season * (network.sent + 1),
-        repeat=repeat * (network.sent + 1),
-        reply=reply * (network.sent + 1),
-        rest=(network.totals * strengths[:REPEAT]).sum(axis=1) - each * network.sent + ONESELF,
-        returned=returned,
+        *(strengths, network.totals[:, OLD].copy(), size, network.known_by, network.shared),
+        rest=np.ascontiguousarray(rest - network.totals[:, OLD]),
         again=again,
-        taken=max(1 - again, 0) * mates / (network.sent + 1),
+        taken=max(1 - again, 0) * mates / size,
     )
 
 
 def learn(strengths: Floats, network: RelationGraph, samples: Ints) -> Floats:
     """Move the strengths toward those that predict the sampled messages best."""
-    i, count, back = samples[:, [0, 5, 6]].T
+    i, count, back = samples[:, [0, 6, 7]].T
     samples = samples[(i >= 0) & (count > (back < 0))]  # a first message to oneself has no habit
-    i, j, recent_out, recent_in, in_season, count, back, recent, recent_back, season = samples.T
+    parts = (samples[samples[:, 2] == kind] for kind in range(len(strengths)))
+    return np.array(
+        [
+            _learnt(row, network, part) if len(part) else row
+            for row, part in zip(strengths, parts, strict=True)
+        ]
+    )
+
+
+def _learnt(strengths: Floats, network: RelationGraph, samples: Ints) -> Floats:
+    i, j, _, recent_out, recent_in, in_season, count, back, recent, recent_back, season = samples.T
     others, sent = count - 1, network.sent[i] + 1
     stranger = (others == 0) & (back == 0)
     appeal = stranger * network.known_by[j]

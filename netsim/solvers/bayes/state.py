@@ -21,7 +21,8 @@ class State(NamedTuple):
     message. `COUNT` is far below 0 where a pair is impossible, and `BACK` where it is one user.
     A spare last row and column take the counts of users who appear on one side only.
     `related` has a bit for each pair with either count not 0; unlike `cells`, it fits in a cache.
-    The other fields add up each sender's row. Loops are counted nowhere.
+    The next four add up each sender's row. Loops are counted nowhere. During a sweep, `inside`
+    lists the matched sends that have entered and not yet left, and `slot` has their places in it.
     """
 
     source: Ints
@@ -32,6 +33,8 @@ class State(NamedTuple):
     recent_out: Ints
     recent_in: Ints
     in_season: Ints
+    inside: Ints
+    slot: Ints
 
 
 def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> State:
@@ -57,7 +60,8 @@ def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> St
     cells[np.arange(senders), given.as_receiver, BACK] = NEVER
     sent = np.bincount(i, minlength=senders + 1)
     related = np.packbits(cells[..., COUNT] | cells[..., BACK], axis=1, bitorder="little")
-    return State(source, target, cells, related, sent, *np.zeros((3, senders + 1), np.int64))
+    sums, lists = np.zeros((3, senders + 1), np.int64), np.full((2, len(target)), -1, np.int32)
+    return State(source, target, cells, related, sent, *sums, *lists)
 
 
 def unmatchable(messages: Messages) -> float:
