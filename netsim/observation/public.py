@@ -152,7 +152,8 @@ def public_system(
     law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=is_obscured)
     prompt, fetching = None, [*clients, *[_NO_CLIENT] * without_client]
     if not transit and any(client.online for client in clients):
-        at_once = law(waits=partial(mailbox_waits, fetching, offline=False))
+        # Backlogs come at any time, and a clock that counts sends would pin them on the latest.
+        at_once = law(waits=partial(mailbox_waits, fetching, offline=False), is_obscured=True)
         share = float(np.mean([client.online_share for client in fetching]))
         prompt = Prompt(share=share, delay=at_once.delay, delay_quantiles=at_once.delay_quantiles)
     waits = partial(mailbox_waits, fetching) if any(c.poll or c.online for c in clients) else None

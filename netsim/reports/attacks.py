@@ -64,7 +64,7 @@ def observation_report(observed: Observed, method: str, progress: Progress) -> R
             else "That does not show that the system is safe: a longer watch, or a better attack, "
             "may find more."
         )
-    page.lede += _unsure(len(estimate.unsure))
+    page.lede += (estimate.leak and f" {estimate.leak}.") + _unsure(len(estimate.unsure))
     page.tiles += [
         Tile(f"{len(links):,}", "pairs linked", f"of {senders * receivers:,} possible"),
         Tile(f"{senders:,}", "senders seen", counted(observed.sent.count, "send")),

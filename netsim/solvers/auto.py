@@ -117,7 +117,7 @@ def _accounted(estimate: Estimate) -> Bools:
 def _why(methods: list[str], links: Ints, first: Estimate) -> str:
     tallies = list(zip(methods, links.tolist(), strict=True))
     found = [f"{method} found {counted(count, 'link')}" for method, count in tallies if count]
-    why = ", and beyond those ".join(found) or "no pair stands out from chance"
+    why = ", and beyond those ".join(found) or "no single pair stands out from chance"
     if others := [method for method, count in tallies if not count]:
         why += f"; {' and '.join(others)} added none" if found else f" under {' or '.join(others)}"
     if not first.diagnostics["converged"]:

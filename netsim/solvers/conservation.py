@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from netsim.base.arrays import Floats, Ints
+from netsim.solvers.chance import beats
 from netsim.solvers.rounds import Counts, SystemModel
 
 UNRELATED = (
@@ -22,6 +23,7 @@ TOLERANCE = 0.1  # of the variance between unrelated logs, which a roughly right
 OUTLIER = 9  # the most that one window counts, so that a gap in a log decides nothing
 SIGNIFICANCE = 1e-4
 LASTING = 0.2  # the share of that variance which must remain in the widest windows
+STRETCHES = 64  # of time, each long enough to hold a whole burst
 
 
 def breaks_conservation(model: SystemModel, counts: Counts) -> bool:
@@ -32,13 +34,10 @@ def breaks_conservation(model: SystemModel, counts: Counts) -> bool:
     """
     if model.system.partial or model.system.hidden_cover:
         return False
-    stays = model.stays(counts)
-    reached = np.cumsum(stays.delay) / stays.delay.sum()
-    span = int(stays.tick[-1] - stays.tick[0])
-    width = max(int(reached.searchsorted(REACH)) + 1, span // MOST_WINDOWS)
+    tick, reached, width = _shortest_window(model, counts)
     is_significant, is_lasting = False, False
-    while span // width > FEWEST_WINDOWS:
-        expected, found, variance = _totals(model, counts, stays.tick, reached, width)
+    while np.ptp(tick) // width > FEWEST_WINDOWS:
+        expected, found, variance = _totals(model, counts, tick, reached, width)
         # Differences between neighbours cancel a steady error in the rates.
         errors = np.diff(found - expected) ** 2
         allowed, poisson = (each[1:] + each[:-1] for each in (variance, expected + found))
@@ -50,6 +49,35 @@ def breaks_conservation(model: SystemModel, counts: Counts) -> bool:
         is_lasting = errors.sum() >= LASTING * unrelated
         width *= 2
     return bool(is_significant and is_lasting)
+
+
+def lacks_prompt_mail(model: SystemModel, counts: Counts) -> bool:
+    """Say whether the mail that is due soon after the sends falls clearly short, by over half.
+
+    This is the test for a view of prompt mail. Its totals do not balance, since nothing shows who
+    is online and some backlogs remain, but they still rise where many messages are due.
+    """
+    tick, reached, width = _shortest_window(model, counts)
+    expected, found, _ = _totals(model, counts, tick, reached, width)
+    if model.system.hidden_cover or not (expected.any() and found.any()):
+        return False
+    share, steady = (1 - TOLERANCE) * min(expected.sum() / found.sum(), 1), width / np.ptp(tick)
+    due = share * expected / expected.sum()
+    # Each window's log likelihood ratio, up to a constant, and its mean under either hypothesis.
+    score = np.log1p(due / (1 - share) / steady)
+    related, unrelated = score @ (due + (1 - share) * steady), score.sum() * steady
+    short = np.bincount(np.arange(len(due)) * STRETCHES // len(due), found * (related - score))
+    # Steady traffic says nothing either way.
+    least = max(found.sum() * (related - unrelated) / 2, -np.log(SIGNIFICANCE))
+    return bool(short.sum() > least) and beats(short, -short)
+
+
+def _shortest_window(model: SystemModel, counts: Counts) -> tuple[Ints, Floats, int]:
+    """Give the rows' ticks, the share of the delay law reached by each lag, and a width."""
+    stays = model.stays(counts)
+    reached = np.cumsum(stays.delay) / stays.delay.sum()
+    width = max(reached.searchsorted(REACH) + 1, np.ptp(stays.tick) // MOST_WINDOWS)
+    return stays.tick, reached, int(width)
 
 
 def _totals(

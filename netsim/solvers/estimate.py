@@ -271,6 +271,19 @@ class Estimate:
 
         write_csv(self.pairs(), path, ESTIMATE_FILE, overwrite)
 
+    @property
+    def leak(self) -> str:
+        """Say so if far more pairs stand out together than could be linked, or else nothing.
+
+        :meta private:
+        """
+        if (leaking := self.diagnostics.get("leaking", 0)) <= 2 * self.values["linked"].sum():
+            return ""
+        return (
+            f"About {leaking:,} more pairs look related than chance would give, so timing leaks, "
+            "though they cannot be confirmed one by one"
+        )
+
     def __str__(self) -> str:
         senders, receivers = self.shape
         unsure = f"; too little data on {len(self.unsure):,} of the senders"
@@ -278,7 +291,8 @@ class Estimate:
         return (
             f"Estimate by {self.method or 'an unnamed method'}: {senders:,} senders, "
             f"{receivers:,} receivers, {self.values['linked'].sum():,} linked pairs"
-            f"{unsure if len(self.unsure) else ''}{f'. Caution: {caution}' if caution else ''}"
+            f"{unsure if len(self.unsure) else ''}{self.leak and f'. {self.leak}'}"
+            f"{f'. Caution: {caution}' if caution else ''}"
         )
 
     def __repr__(self) -> str:

@@ -101,11 +101,13 @@ class Observed:
         system = self.system.model_copy(update=law | {"prompt": None})
 
         def is_no_backlog(time: Floats, user: Ints, size: Floats) -> Bools:
-            # All that waited comes at once, and must not count as so many coincidences.
+            # All that waited comes at once, after a silence. So may a poll's packets: one stays.
             gaps = pd.Series(time).groupby(user).diff()
             silence = gaps.mask(gaps == 0).groupby(user).ffill()
-            is_new = (gaps != 0) | (silence <= np.ptp(prompt.delay_quantiles))
-            return np.asarray(is_new | _in_batches(time, user))
+            is_alone = (gaps != 0) & ((gaps.groupby(user).shift(-1) != 0) | (system.poll > 0))
+            is_fresh = silence <= np.ptp(prompt.delay_quantiles)
+            # Each user's first row stays too, so that the view has the same receivers.
+            return np.asarray(is_alone | is_fresh | _in_batches(time, user) | gaps.isna())
 
         return replace(self, delivered=self.delivered.where(is_no_backlog), system=system)
 

@@ -129,7 +129,7 @@ class ReplayedDelays(Settings):
     """When each send is expected to leave, from simulating the observed sends.
 
     A send at `sent[k]` leaves at about `left[k]`. The quantiles are those of `System` and `Prompt`,
-    for the delay that remains. If `by_count`, that is on a clock which ticks once for each batch.
+    for the delay that remains. If `by_count`, that is on a clock which counts the batches.
     """
 
     sent: tuple[FiniteFloat, ...] = Field(repr=False)

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import netsim
+from analysis import random_systems
+from netsim.solvers.conservation import lacks_prompt_mail
+from netsim.solvers.rounds import model_of
 from netsim.solvers.rounds.sharpening import moved, replayed, sharpened, with_system
 from netsim.solvers.rounds.tracking import tracked
 
@@ -160,7 +163,7 @@ def test_a_replay_that_names_contacts_is_kept_before_it_has_any_link():
     run = simulate(FAST | {"mean_delay": 1}, {"rate": 0.05}, **system)
     estimate = netsim.attack(run.observed.between(1000, 2000))
     assert not estimate.linked.any(axis=None)
-    assert netsim.measure_exposure(estimate, run).named > 15
+    assert netsim.measure_exposure(estimate, run).named > 10  # the other view names about 4
 
 
 def test_replayed_sends_stay_in_order():
@@ -168,3 +171,35 @@ def test_replayed_sends_stay_in_order():
     mix = {"kind": "threshold", "threshold": 7}
     run = simulate(mix, {"rate": 0.05}, seed=0, duration=1500, **system)
     assert (np.diff(replayed(run.observed).sent.arrays()[0]) >= 0).all()
+
+
+def chats(seed, **system):
+    """Give a run of 32 users who chat in pairs, and its sends with another run's deliveries."""
+    habit = {"kind": "chat", "messages": 150, "sessions": 8, "gap": 30, "seed": seed}
+    system |= {"traffic": [habit | {"who": [f"chat{number}" for number in range(32)]}]}
+    system |= {"seed": seed, "duration": random_systems.DURATION}
+    run = netsim.Scenario(system).run()
+    return run, random_systems.null(system, run.observed)
+
+
+@pytest.mark.parametrize(
+    "mix", [FAST, {"kind": "threshold", "threshold": 4}], ids=["time", "count"]
+)
+def test_prompt_mail_comes_when_people_send_unless_the_logs_are_unrelated(mix):
+    run, unrelated = chats(8, mix=mix, clients={"online": SESSIONS})
+    models = (model_of(sharpened(replayed(each))) for each in (run.observed, unrelated))
+    assert [lacks_prompt_mail(model, model.counts()) for model in models] == [False, True]
+
+
+def test_a_backlog_is_set_aside_whole():
+    run = simulate(clients={"online": SESSIONS})
+    kept = run.observed.promptly().deliveries.groupby("user").tail(-1)
+    lumps = run.observed.deliveries.groupby(["time", "user"]).size().loc[lambda size: size > 1]
+    assert len(lumps) > 100
+    assert kept["time"].isin(lumps.index.get_level_values("time")).mean() < 0.01
+
+
+def test_lining_up_strangers_bursts_shows_no_lag():
+    run, unrelated = chats(6, mix=FAST, clients={"online": SESSIONS})
+    assert tracked(run.observed.promptly())
+    assert not tracked(unrelated.promptly())

@@ -21,7 +21,7 @@ SHIFT = 10  # a decoy's least shift, in lengths of the delay law
 # Among fewer senders, "everyone writes to this receiver" is a finding, and no background.
 CROWD = 10
 DAY = 86_400
-MOST_DEPARTURES = 2  # expected of one send in one round: 1, with room for the noise of counts
+HALVINGS = 12  # in the search for the share of deliveries that follow the sends
 SPELL = 0.02  # of the time in view
 DECOYS_FIRST = 1 - 1e-6  # scales a decoy's spread, so that it wins ties in a screen
 
@@ -96,18 +96,17 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     entered = counts.real.sum(axis=1)
     crowd = convolved(stays.tick, entered, stays.tick, delay)
     in_time = np.interp(ticks, stays.tick, 1 - stays.inside)
-    if model.is_crowded and sees_all_senders:
-        # Where messages hold each other up, how many left says nothing of whose they were.
-        held = entered + counts.loops.sum(axis=1)
-        inside, squares = (convolved(stays.tick, held, stays.tick, delay**k) for k in (1, 2))
-        leave = np.divide(delivered, inside, out=np.zeros(len(leave)), where=inside > 0)
-        # A send leaves only once. The surplus, as when a slow route empties, is background.
-        leave = np.minimum(leave, MOST_DEPARTURES * inside / squares.clip(1e-300))
-        leave *= entered @ (1 - stays.inside) / (leave @ crowd + 1e-300)
-        in_time = convolved(-stays.tick[::-1], leave[::-1].copy(), -ticks[::-1], delay)[::-1]
     lasts = clock.begins(counts.rounds + 1) - clock.begins(counts.rounds)
     # Rounds that end on a count may take no time, yet hold their share of unseen traffic.
     steady = (lasts / _seconds(clock) + 1 / (clock.stop - clock.first)) / 2
+    if model.is_crowded and sees_all_senders:
+        # Where messages hold each other up, how many left says nothing of whose they were.
+        held = entered + counts.loops.sum(axis=1)
+        due = leave * convolved(stays.tick, held, stays.tick, delay)
+        due /= held @ (1 - stays.inside) + 1e-300
+        leave = leave * delivered / _blended(due, steady, delivered)
+        leave *= entered @ (1 - stays.inside) / (leave @ crowd + 1e-300)
+        in_time = convolved(-stays.tick[::-1], leave[::-1].copy(), -ticks[::-1], delay)[::-1]
     crowd *= leave * (senders >= CROWD) / (entered @ (1 - stays.inside) + 1e-300)
     return Sources(
         *(ticks, rows_of(by_tick), by_source, rows_of(csr_array(counts.delivered.T))),
@@ -125,6 +124,20 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         is_balanced=model.conserves_messages,
         is_partial=observed.system.partial,
     )
+
+
+def _blended(due: Floats, steady: Floats, delivered: Floats) -> Floats:
+    """Give the mixture of two laws over the rows under which the deliveries are likeliest.
+
+    Were all taken to be `due`, a lone sender would be credited with whatever else left then: a
+    backlog, a slow route's mail, or an unrelated log's. No decoy would, so chance would not show.
+    """
+    low, high, gain = 0.0, 1.0, due - steady
+    for _ in range(HALVINGS):
+        share = (low + high) / 2
+        blend = steady + share * gain
+        low, high = (share, high) if delivered @ (gain / blend) > 0 else (low, share)
+    return blend
 
 
 def _shifts(model: SystemModel, senders: int, least: float, seed: int) -> tuple[Ints, int]:

@@ -12,6 +12,7 @@ from netsim.solvers.bayes.mixture import mixture_posterior
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sources import sources_of
 from netsim.solvers.chance import FALSE_ALARM_RATE, discoveries
+from netsim.solvers.conservation import breaks_conservation, lacks_prompt_mail
 from netsim.solvers.methods import Progress
 from netsim.solvers.rounds import Counts, model_of, tally
 from netsim.solvers.rounds.sharpening import pair_views, replayed, sharpened
@@ -34,8 +35,13 @@ class Solved(NamedTuple):
 
     @property
     def links(self) -> int:
-        """The pairs beyond doubt. A wrong law multiplies the rest, so they break no tie."""
+        """The pairs beyond doubt."""
         return int((self.posterior.doubt < FALSE_ALARM_RATE).sum())
+
+    @property
+    def leaking(self) -> int:
+        """The likely pairs, less the decoys'. A wrong law multiplies both."""
+        return int(self.posterior.diagnostics.get("leaking", 0))
 
     @property
     def exposes_most(self) -> bool:
@@ -65,6 +71,9 @@ class Mixtures(NamedTuple):
         prompt = None if view.system.prompt else self.observed.system.prompt
         if prompt:  # a receiver may be online all the time
             sources = sources._replace(most_yield=sources.most_yield / prompt.share)
+        if view.system.hidden_cover:  # all of a sender's packets may be real
+            real = weighed.real.sum() / max(weighed.sent.sum(), 1)
+            sources = sources._replace(most_yield=sources.most_yield / max(real, 1e-9))
         posterior = mixture_posterior(sources, weighed.sent, self.known, model.noticed, progress)
         solved = Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
         return self._for_all_mail(solved, prompt.share) if prompt else solved
@@ -91,7 +100,7 @@ class Mixtures(NamedTuple):
             return found[0]
         if system.replay:
             found.append(self.solved(sharpened(self.observed)))
-        best = max(found, key=lambda each: each.links)
+        best = max(found, key=lambda each: (each.links, each.leaking))
         if system.hidden_cover and len(best.counts.rounds):
             # Nothing says that cover of unknown rates is steady. It may be what comes in bursts.
             weighed = with_activity(best.view, best.counts, cover_bursts=True)
@@ -100,6 +109,12 @@ class Mixtures(NamedTuple):
         if system.congestion == "none" or not (view := tracked(found[0].view)):
             return best
         return _clearly_better(self.solved(view), best)
+
+    def is_misfit(self, solved: Solved) -> bool:
+        """Say whether the totals of a view show that its deliveries are not those of its sends."""
+        system, model = self.observed.system, model_of(solved.view)
+        is_prompt = system.prompt and not (system.partial or model.system.prompt)
+        return (lacks_prompt_mail if is_prompt else breaks_conservation)(model, solved.counts)
 
     def with_pair_laws(self, posterior: Posterior) -> Posterior:
         """Give each pair the verdict of the law that suits it best."""

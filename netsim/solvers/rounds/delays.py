@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from netsim.base.arrays import Floats
 
 QUANTILES = 96
+IDLE = 3  # mean gaps between batches; 5% of random gaps are longer
 _NARROWEST = 1e-9  # seconds; a fixed delay gets this width, so that its density is finite
 
 
@@ -44,13 +45,19 @@ def instants(times: Floats) -> Floats:
 def counted_by(departures: Floats, times: Floats) -> Floats:
     """Read a clock that advances evenly at each distinct time of `departures`.
 
-    >>> counted_by(np.array([0.0, 1, 1, 8]), np.array([0.5, 1, 8])).round(1).tolist()
-    [0.0, 4.0, 8.0]
+    It also advances through a long silence, or whatever came then would be put down to the last
+    batch, and so to its senders and no decoy.
+
+    >>> counted_by(np.array([0.0, 1, 1, 8]), np.array([0.5, 1, 8, 25])).round(1).tolist()
+    [0.0, 4.0, 8.0, 12.0]
     """
     ticks = instants(departures)
     gap = np.ptp(ticks) / max(len(ticks) - 1, 1)
-    passed = ticks.searchsorted(times, "right") - 1
-    return np.where(np.isnan(times), np.nan, departures[0] + gap * passed)
+    idle = IDLE * gap or np.inf
+    before = np.append(0, np.cumsum(1 + np.diff(ticks) // idle))
+    latest = (ticks.searchsorted(times, "right") - 1).clip(0)
+    readings: Floats = departures[0] + gap * (before[latest] + (times - ticks[latest]) // idle)
+    return readings
 
 
 @dataclass(frozen=True)

@@ -21,14 +21,13 @@ from netsim.trace.system import Rounds
 NEIGHBOURS = 48  # the bins over which the lag is taken to hold
 CORRELATION = 0.1  # between the two descriptions, at the right lag
 STEP = np.log(NEIGHBOURS)  # what it costs the lag to move by a bin, in nats
-# A path must beat the best through a reversed log by so many deviations of one path's score, and
-# by this factor, since bursts let chance paths score high.
-SIGNIFICANT, FACTOR = 4, 1.5
+SIGNIFICANT = 2  # deviations, by which a path must beat the best through a reversed log
 _SHARES = np.exp(-np.abs(np.arange(-8, 9)) / 2)  # of the delay that remains, in quarters of a bin
 
 
 class _Path(NamedTuple):
-    z: float
+    gain: float
+    is_significant: bool
     width: float
     lags: Floats
 
@@ -37,9 +36,10 @@ def tracked(observed: Observed) -> Observed | None:
     """Move the deliveries back by the lag at their time, or give None if no lag shows."""
     span, most = observed.end - observed.start, min(observed.sent.count, MOST_BINS)
     sizes = [most >> halvings for halvings in range(12) if most >> halvings > 2 * NEIGHBOURS]
-    best = max((_path(observed, bins) for bins in sizes), key=lambda each: each.z, default=None)
-    if not best or best.z < SIGNIFICANT:
+    paths = [_path(observed, bins) for bins in sizes]
+    if not any(path.is_significant for path in paths):
         return None
+    best = max(paths, key=lambda path: path.gain)
     times = observed.delivered.arrays()[0]
     edges = observed.start + np.linspace(0, span, len(best.lags))
     earlier = np.maximum.accumulate(times - np.interp(times, edges, best.lags))
@@ -50,10 +50,9 @@ def tracked(observed: Observed) -> Observed | None:
         shares=tuple(_SHARES / _SHARES.sum()),
         after=-width * (len(_SHARES) // 2),
         timed=False,
-        crowding=0,
     )
     view = replace(observed, delivered=delivered, end=observed.end - max(best.lags[-1], 0))
-    # The lag is that of one queue. What took another way is background.
+    # The lag is that of one queue. What took another way is background, and holds nothing up.
     return with_system(view, delay=law, delay_quantiles=(), partial=True)
 
 
@@ -63,12 +62,13 @@ def _path(observed: Observed, bins: int) -> _Path:
         _described(side, observed.start, width, bins)
         for side in (observed.sent, observed.delivered)
     )
-    score, lags = _viterbi(sent, delivered)
-    by_chance, _ = _viterbi(sent, delivered[::-1])
-    z = (score - by_chance) / (CORRELATION * np.sqrt(NEIGHBOURS * bins))
-
+    scores, lags = _viterbi(sent, delivered)
+    by_chance, _ = _viterbi(sent[::-1], delivered)
+    # Lining up two strangers' bursts scores high too, but only in a few stretches of the path.
+    gains = np.bincount(np.arange(bins) // NEIGHBOURS, scores - by_chance)
     return _Path(
-        z * (score > FACTOR * by_chance),
+        gains.sum() / np.sqrt(bins),
+        gains.sum() > SIGNIFICANT * np.linalg.norm(gains),
         width,
         width * uniform_filter1d(lags.astype(float), NEIGHBOURS),
     )
@@ -92,8 +92,8 @@ def _described(side: Sightings, start: float, width: float, bins: int) -> Floats
     return described
 
 
-def _viterbi(sent: Floats, delivered: Floats) -> tuple[float, Ints]:
-    """Give the best path's log likelihood ratio, and its lag at each bin of deliveries."""
+def _viterbi(sent: Floats, delivered: Floats) -> tuple[Floats, Ints]:
+    """Give the best path's log likelihood ratio and its lag, at each bin of deliveries."""
     bins = len(sent)
     ahead, behind = bins // 8, bins // 2
     padded = np.pad(CORRELATION * sent, ((behind, ahead), (0, 0))).astype(np.float32)
@@ -109,4 +109,5 @@ def _viterbi(sent: Floats, delivered: Floats) -> tuple[float, Ints]:
     path = np.full(bins, total.argmax())
     for now in range(bins - 1, 0, -1):
         path[now - 1] = path[now] + moves[now, path[now]]
-    return float(total.max()), behind - path
+    scores = np.sum(padded[np.arange(bins) + path] * delivered, axis=1)
+    return scores - STEP * np.abs(np.diff(path, prepend=path[0])), behind - path
