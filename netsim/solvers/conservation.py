@@ -66,7 +66,8 @@ def lacks_prompt_mail(model: SystemModel, counts: Counts) -> bool:
     # Each window's log likelihood ratio, up to a constant, and its mean under either hypothesis.
     score = np.log1p(due / (1 - share) / steady)
     related, unrelated = score @ (due + (1 - share) * steady), score.sum() * steady
-    short = np.bincount(np.arange(len(due)) * STRETCHES // len(due), found * (related - score))
+    stretch = np.arange(len(due)) * STRETCHES // len(due)
+    short = np.bincount(stretch, found * (related - score)).astype(float)
     # Steady traffic says nothing either way.
     least = max(found.sum() * (related - unrelated) / 2, -np.log(SIGNIFICANCE))
     return bool(short.sum() > least) and beats(short, -short)
