@@ -113,8 +113,10 @@ def _print(estimate: "Estimate", exposure: "Exposure | None", score: "Score | No
         print(fill(exposure.headline(), 100))
     for sentence in filter(None, [str(estimate), estimate.why]):
         print(fill(f"{sentence[0].upper()}{sentence[1:]}.", 100))
-    print()
     links = estimate.links(LINKS_SHOWN).drop(columns=["linked", "unsure"])
+    if links.empty and not (exposure or "caution" in estimate.diagnostics):
+        print("That does not show that the system is safe: contacts can be guessed without a link.")
+    print()
     if len(links):
         print_table(list(links.columns), links.itertuples(index=False), "Strongest links")
     if exposure:

@@ -83,10 +83,21 @@ def quick_drops(client):
         client.send(kind="drop")
 
 
-@pytest.mark.parametrize("cover", [bursts_of_drops, receipts, quick_drops])
-def test_cover_that_is_not_steady_does_not_pass_for_safe(cover):
+def quick_bursts(client):
+    while True:
+        yield client.receive()
+        yield client.env.timeout(0.1)
+        for _ in range(3):
+            client.send(kind="drop")
+
+
+@pytest.mark.parametrize(
+    ("cover", "fewest"),
+    [(bursts_of_drops, 30), (receipts, 30), (quick_drops, 30), (quick_bursts, 70)],
+)
+def test_cover_that_is_not_steady_does_not_pass_for_safe(cover, fewest):
     run = scripted(cover)
     found = netsim.measure_exposure(netsim.attack(run.observed), run)
     assert found.named >= 27
-    assert found.links >= 30
+    assert found.links >= fewest
     assert found.false_links <= 0.1 * found.links

@@ -92,6 +92,15 @@ def test_the_observed_folder_is_enough(folder, cli):
     assert "blind guess" in whole.out
 
 
+def test_without_the_truth_no_links_do_not_read_as_safety(cli, tmp_path):
+    simulation = netsim.Simulation(netsim.TimedMix(period=100), seed=1)
+    simulation.add_traffic(netsim.Population(users=20, rate=0.1, contacts=10))
+    simulation.run(until=1_000).observed.save(tmp_path / "seen")
+    out = cli("attack", tmp_path / "seen").out
+    assert " 0 linked pairs" in out
+    assert "does not show that the system is safe" in out
+
+
 def test_a_time_range_and_options(folder, cli):
     command = "attack", folder, *SQUARES, "--start", "10", "--until", "1 min", "--json"
     assert cli(*command).json()["diagnostics"]["rounds"] == 49

@@ -55,12 +55,16 @@ def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = Fa
     if system.hidden_cover:
         # A round hides the order, so a quick answer would pass for the loop that became its cause.
         a_round = (observed.end - observed.start) / (model.clock.stop - model.clock.first)
-        loop = loop * _unprompted(observed, a_round)[seen]
+        unprompted = _unprompted(observed, a_round)[seen]
+        # Where only bursts may be loops, bursts of answers would outweigh all the other sends.
+        loop = loop * unprompted ** (1 + cover_bursts)
         # Only a program answers in no time, as with a receipt.
         is_automatic = _unprompted(observed, _tick(times, observed.end - observed.start)) < LEAST
         chosen = real * np.where(is_automatic[seen], LEAST, 1)
         real = chosen * real.sum() / chosen.sum()
-        counts = replace(counts, sent=table((~is_automatic[seen]).astype(float)))
+        # The control for shared timing must not be made of what is taken for cover.
+        is_cover = is_automatic[seen] | cover_bursts & (steadiness < steadiness.mean())
+        counts = replace(counts, sent=table((~is_cover).astype(float)))
     return replace(counts, real=table(real), loops=table(loop) if loop.any() else counts.loops)
 
 

@@ -73,7 +73,7 @@ class Mixtures(NamedTuple):
             sources = sources._replace(most_yield=sources.most_yield / prompt.share)
         if view.system.hidden_cover:  # all of a sender's packets may be real
             real = weighed.real.sum() / max(weighed.sent.sum(), 1)
-            sources = sources._replace(most_yield=sources.most_yield / max(real, 1e-9))
+            sources = sources._replace(most_yield=sources.most_yield / np.clip(real, 1e-9, 1))
         posterior = mixture_posterior(sources, weighed.sent, self.known, model.noticed, progress)
         solved = Solved(view, counts, posterior, sources.mass[:senders] * model.noticed)
         return self._for_all_mail(solved, prompt.share) if prompt else solved
@@ -96,9 +96,8 @@ class Mixtures(NamedTuple):
         """Take the view with the most links, since a replay of a misstated system misleads."""
         system = self.observed.system
         found = [self.solved(sharpened(replayed(self.observed)), None, progress)]
-        if system.congestion != "unknown" and found[0].exposes_most:
-            return found[0]
-        if system.replay:
+        is_timed = system.congestion != "unknown" and found[0].exposes_most
+        if system.replay and not is_timed:
             found.append(self.solved(sharpened(self.observed)))
         best = max(found, key=lambda each: (each.links, each.leaking))
         if system.hidden_cover and len(best.counts.rounds):
@@ -106,7 +105,7 @@ class Mixtures(NamedTuple):
             weighed = with_activity(best.view, best.counts, cover_bursts=True)
             if weighed is not best.counts:
                 best = _clearly_better(self.solved(best.view, weighed), best)
-        if system.congestion == "none" or not (view := tracked(found[0].view)):
+        if is_timed or system.congestion == "none" or not (view := tracked(found[0].view)):
             return best
         return _clearly_better(self.solved(view), best)
 
