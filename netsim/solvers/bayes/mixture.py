@@ -17,7 +17,7 @@ from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.shared_timing import blamed_for_timing, overdrawn
 from netsim.solvers.bayes.sources import Sources
 from netsim.solvers.bayes.twins import with_twins
-from netsim.solvers.chance import as_good, doubt_of_odds
+from netsim.solvers.chance import as_good, doubt_of_odds, doubt_of_z
 from netsim.solvers.methods import Progress
 
 # The law of a related pair's share before the data speak, and how many pairs that counts for.
@@ -59,6 +59,9 @@ def mixture_posterior(
     by_timing = blamed_for_timing(fit, prior, sent, fits, decoys)
     # What shared timing may explain is left open and not ruled out, or it would measure as safe.
     open_to = doubt_of_odds(fits.odds, np.maximum(by_chance, by_timing))
+    # The prior takes it that senders have contacts, which some pair must first show without it.
+    z = np.sqrt(2 * fits.ratio.clip(0))
+    open_to = open_to.clip(doubt_of_z(z, senders * receivers).min(initial=1))
     open_to = np.maximum(open_to, overdrawn(sources, fits, clumping)).clip(max=0.5)
     doubt = np.max([doubt_of_odds(fits.odds, by_chance), open_to, is_tied / 2], axis=0)
     share = np.exp(fits.log_share) / noticed
@@ -66,7 +69,7 @@ def mixture_posterior(
         fits.cells(receivers),
         doubt=doubt,
         score=fits.odds,
-        z=np.sqrt(2 * fits.ratio.clip(0)),
+        z=z,
         share=share,
         deviation=np.sqrt(fits.variance * clumping),
         ceiling=ceiling,
