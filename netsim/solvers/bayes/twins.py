@@ -47,6 +47,10 @@ def with_twins(
 
     one, other = alone(links.source), alone(twin[links.source])
     lead = (one.odds - other.odds) / clumping
+    # Without rivals, either takes the credit for all that the family shares, as no control does.
+    # And a winner is no surer than its lead.
+    most = np.where(np.abs(lead) < CLEAR, links.odds, np.minimum(links.odds, np.abs(lead)))
+    one, other = (each._replace(odds=np.minimum(each.odds, most)) for each in (one, other))
     whole = joined([one.where(lead > -CLEAR), other.where(lead < CLEAR), fits])
     winners = joined([one.where(lead >= CLEAR), other.where(lead <= -CLEAR)])
     cells, first = np.unique(whole.cells(receivers), return_index=True)
