@@ -212,7 +212,7 @@ def _opened(sources: Sources, j: int, columns: Floats, where: Ints, edges: Float
 def _admit(sources: Sources, column: Floats, inbox: _ReceiverFit) -> bool:
     """Give a new column its edges and fit it. Says whether it is worth keeping."""
     starts, sent, weights = sources.by_source
-    row, delivered, _, rate, totals, where, edges = inbox
+    row, delivered, _, _, _, where, edges = inbox
     source, first = int(column[SOURCE]), int(column[FIRST])
     sends = slice(starts[source], starts[source + 1])
     stop = first + departures(
@@ -225,10 +225,18 @@ def _admit(sources: Sources, column: Floats, inbox: _ReceiverFit) -> bool:
     _update(column, inbox)
     if column[ODDS] > HOPELESS:
         return True
-    for e in range(first, stop):
-        rate[where[e]] = max(rate[where[e]] - edges[1, e], 1e-9 * rate[where[e]])
-    totals[1] -= column[MASS]
+    _withdraw(column, inbox)
     return False
+
+
+@compiled
+def _withdraw(column: Floats, inbox: _ReceiverFit) -> None:
+    """Take a column's weight out of the fit, until its next update."""
+    _, _, _, rate, totals, where, edges = inbox
+    for e in range(int(column[FIRST]), int(column[STOP])):
+        rate[where[e]] = max(rate[where[e]] - edges[1, e], 1e-9 * rate[where[e]])
+        edges[1, e] = 0
+    totals[1], column[MASS] = max(totals[1] - column[MASS], 1e-9 * totals[1]), 0
 
 
 @compiled
@@ -260,18 +268,35 @@ def _settle(columns: Floats, inbox: _ReceiverFit, sweeps: int) -> None:
 
 
 @compiled
-def _admit_echo(rounds: Ints, memory: float, column: Floats, inbox: _ReceiverFit) -> None:
+def _admit_echo(sources: Sources, memory: float, column: Floats, inbox: _ReceiverFit) -> None:
     """Give a column the inbox's own earlier deliveries, fading over `memory` rounds, and fit it."""
-    row, _, count, _, totals, where, edges = inbox
+    (row, _, count, _, totals, where, edges), rounds = inbox, sources.rounds
     first, earlier, scale = int(column[FIRST]), 0.0, 2 * math.tanh(0.5 / memory) / totals[0]
     for d in range(len(row)):
         earlier *= math.exp((rounds[row[max(d - 1, 0)]] - rounds[row[d]]) / memory)
         where[first + d], edges[1, first + d] = d, 0
-        edges[0, first + d] = scale * (earlier + (count[d] - 1) / 2)
+        edges[0, first + d] = scale * sources.surge[row[d]] * (earlier + (count[d] - 1) / 2)
         earlier += count[d]
     column[PRIOR], column[CENTRE], column[WIDTH], column[LOGIT] = LIKELY, -VAGUE, VAGUE, -1.0
     column[STOP], column[MASS] = first + len(row), 0
     _update(column, inbox)
+
+
+@compiled
+def _against_echoes(column: Floats, echoes: Floats, inbox: _ReceiverFit) -> float:
+    """Give a source's odds once the echoes have had its mail, and then restore the fit.
+
+    A source that explains most of an inbox starves its rivals, and so seems to have none.
+    """
+    odds = float(column[ODDS])
+    if odds > 0:
+        _withdraw(column, inbox)
+        for _ in range(2):
+            for echo in echoes:
+                _update(echo, inbox)
+            _update(column, inbox)
+            odds = min(odds, column[ODDS])
+    return odds
 
 
 @compiled
@@ -357,11 +382,12 @@ def fit_receivers(
             written = _write(column, results, written)
         for c in range(held, held + echoes):
             columns[c, FIRST] = columns[c - 1, STOP]
-            _admit_echo(sources.rounds, sources.memories[c - held], columns[c], inbox)
+            _admit_echo(sources, sources.memories[c - held], columns[c], inbox)
         _settle(columns[: held + echoes], inbox, ECHO_SWEEPS)
         for c in range(BACKGROUNDS, held):
             result = results[written - held + c]
-            result[ODDS] -= ECHO_WEIGHT * max(result[ODDS] - columns[c, ODDS], 0)
+            odds = _against_echoes(columns[c], columns[held : held + echoes], inbox)
+            result[ODDS] -= ECHO_WEIGHT * max(result[ODDS] - odds, 0)
     return written
 
 

@@ -38,7 +38,8 @@ class Sources(NamedTuple):
     source, and `spread` the deviation of its sends. `background` has three laws over the rows, for
     deliveries that no source explains: steady, as all sends, and as all deliveries. `rounds`
     numbers the rows, and an inbox's echoes fade over `memories` of them: a burst's, and a spell's.
-    A send that is seen stands for `most_yield` deliveries in view at most, on average.
+    `surge` is the factor in `leave` that fits it to the number of deliveries in each row. A send
+    that is seen stands for `most_yield` deliveries in view at most, on average.
     """
 
     ticks: Ints
@@ -47,6 +48,7 @@ class Sources(NamedTuple):
     by_receiver: Rows
     tick: Ints
     leave: Floats
+    surge: Floats
     delay: Floats
     near: int
     mass: Floats
@@ -110,7 +112,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     crowd *= leave * (senders >= CROWD) / (entered @ (1 - stays.inside) + 1e-300)
     return Sources(
         *(ticks, rows_of(by_tick), by_source, rows_of(csr_array(counts.delivered.T))),
-        *(stays.tick, leave, delay, int(near)),
+        *(stays.tick, leave, leave / counts.leave.clip(1e-9), delay, int(near)),
         mass=sends @ in_time,
         # Of sources that send alike, the first one tried takes all. That must not favour a sender.
         spread=np.sqrt(sends.power(2).sum(axis=1)) * np.repeat([1, DECOYS_FIRST, 1], senders),
