@@ -249,7 +249,10 @@ def _by_shared_timing(
     if not observed.system.partial:  # partners write at the same times, and to each other
         home = observed.delivered.names.get_indexer(observed.sent.names)
         null[z.argmax(axis=0)[home[home >= 0]], home >= 0] = 0
-    return null
+    # Dummies that reach no real inbox fill these, and dilute the variance that is due to timing.
+    arriving = np.mean(model.cover.real + model.cover.loop).clip(1e-3)
+    shared = max(float(np.mean(null**2)) - 1, 0)
+    return np.asarray(null * np.sqrt((1 + shared / arriving) / (1 + shared)))
 
 
 def _surrogates(observed: Observed, uses_sends: bool) -> Iterator[Observed]:
