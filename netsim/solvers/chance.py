@@ -24,6 +24,7 @@ FALSE_LINK_RATE = 0.05
 FALSE_ALARM_RATE = 0.01
 CONTROL_MESSAGES = 30_000  # in the inboxes of a control, where there is a choice
 TAIL = 20  # the surrogate's best scores, from which higher ones are extrapolated
+TAIL_INDEX = 5  # the power by which they thin out
 LEAST_RELATED = 1e-9
 _LEAST_ODDS = special.logit(FALSE_LINK_RATE)  # lower odds say nothing of the tail
 
@@ -202,15 +203,15 @@ def discoveries(doubt: Floats) -> Bools:
 def _by_chance(scores: Floats, surrogate: Floats) -> Floats:
     """Count a surrogate's scores above each of `scores`. Both are in nats, and not negative.
 
-    The best few are smoothed by an exponential tail of uncertain scale, which is a Lomax law. A
-    right model has a scale of 1, and that counts as a few of them.
+    The best few are smoothed by a Lomax law of the same mean: an exponential tail whose scale
+    varies, as a wrong model's does with each pair's traffic. A right model has a scale of 1, and
+    that counts as a few of them.
     """
     pooled = np.sort(np.append(0.0, surrogate))
     tail = min(TAIL, len(pooled) - 1)
     knee = pooled[-tail - 1]
-    weight = tail + math.sqrt(TAIL)
-    spread = (pooled[-tail - 1 :] - knee).sum() + math.sqrt(TAIL)
-    smooth = tail * (1 + (scores - knee).clip(0) / spread) ** -weight
+    mean = ((pooled[-tail - 1 :] - knee).sum() + math.sqrt(TAIL)) / (tail + math.sqrt(TAIL))
+    smooth = tail * (1 + (scores - knee).clip(0) / mean / (TAIL_INDEX - 1)) ** -TAIL_INDEX
     counted = len(pooled) - 1 - pooled[1:].searchsorted(scores)
     return np.where(scores > knee, smooth, counted)
 

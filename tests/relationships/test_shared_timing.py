@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import netsim
-from analysis import shared_timing
+from analysis import random_systems, shared_timing
 from netsim.solvers.conservation import breaks_conservation
 from netsim.solvers.rounds import model_of
 
@@ -122,6 +122,43 @@ def test_the_busiest_of_a_group_is_not_credited_with_the_mail_of_the_rest():
     run = netsim.Scenario(shared_timing.draw(9134)).run()
     estimate = netsim.attack(run.observed, "bayes")
     assert netsim.measure_exposure(estimate, run).false_links <= 3
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(9409, id="twins are not credited with their family's timing"),
+        pytest.param(45, id="echoes compete for mail that one sender has taken"),
+        pytest.param(9113, id="echoes know how many left a crowded mix"),
+        pytest.param(9422, id="one pair may be far beyond the control's best"),
+    ],
+)
+def test_groups_get_no_links_from_the_deliveries_of_another_run(seed):
+    system = shared_timing.draw(seed)
+    one, other = (netsim.Scenario(system | {"seed": s}).run() for s in (seed, seed + 10**6))
+    null = replace(one.observed, delivered=other.observed.delivered)
+    assert netsim.attack(null, "bayes").links().empty
+
+
+def test_dummies_do_not_hide_shared_timing_from_the_control_of_flow_matching():
+    run = netsim.Scenario(shared_timing.draw(9156)).run()
+    found = netsim.measure_exposure(netsim.attack(run.observed, "flow-matching"), run)
+    assert found.false_links <= 3
+
+
+def test_sparse_mail_is_linked_but_not_under_shuffled_names():
+    """Every delivery has a plain sender, and no decoy ever meets one."""
+    rng, sim = np.random.default_rng(0), netsim.Simulation(netsim.TimedMix(period=10), seed=1)
+    weights = rng.lognormal(0, 1, USERS)
+    sender, contacts = (rng.choice(USERS, n, p=weights / weights.sum()) for n in (2000, (USERS, 9)))
+    receiver = contacts[sender, rng.integers(9, size=2000)]
+    log = pd.DataFrame({"sender": sender, "receiver": receiver}).map("u{}".format)
+    log["time"] = rng.uniform(0, 100 * DAY, 2000)
+    sim.add_traffic(netsim.Replay(log[sender != receiver]))
+    observed = sim.run().observed
+    assert len(netsim.attack(observed, solver="mixture").links()) > 3 * USERS
+    for seed in (1, 3, 5, 7):
+        assert netsim.attack(random_systems.null({"seed": seed}, observed)).links().empty
 
 
 def test_a_wrong_delay_alone_is_not_taken_for_unrelated_logs():
