@@ -160,6 +160,16 @@ def beats(one: Floats, other: Floats) -> bool:
     return bool(weights.sum() > special.ndtri(1 - FALSE_LINK_RATE) * np.linalg.norm(weights))
 
 
+def surplus(log_odds: Floats, control: Floats) -> int:
+    """Count the log odds above 0 beyond those of a `control`, or give 0 if that may be chance.
+
+    >>> surplus(np.ones(80), np.ones(20)), surplus(np.ones(25), np.ones(20))
+    (60, 0)
+    """
+    more, fewer = (int(np.count_nonzero(each > 0)) for each in (log_odds, control))
+    return (more - fewer) * bool(special.bdtr(fewer, more + fewer, 0.5) < FALSE_ALARM_RATE)
+
+
 def rescaled(log_odds: Floats, own: Floats, other: Floats, larger: float) -> Floats:
     """Stretch log odds as their `own` decoys' must be to match those of an `other` fit.
 

@@ -17,7 +17,7 @@ from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.shared_timing import blamed_for_timing, overdrawn
 from netsim.solvers.bayes.sources import Sources
 from netsim.solvers.bayes.twins import with_twins
-from netsim.solvers.chance import as_good, doubt_of_odds, doubt_of_z
+from netsim.solvers.chance import as_good, doubt_of_odds, doubt_of_z, surplus
 from netsim.solvers.methods import Progress
 
 # The law of a related pair's share before the data speak, and how many pairs that counts for.
@@ -73,7 +73,7 @@ def mixture_posterior(
         share=share,
         deviation=np.sqrt(fits.variance * clumping),
         ceiling=ceiling,
-        diagnostics={"clumping": float(clumping)},
+        diagnostics={"clumping": float(clumping), "leaking": surplus(fits.odds, decoys.odds)},
         twins=np.flatnonzero(is_twin),
         # A sender writes to someone, so pairs that are no better than decoys still beat the rest.
         mean=share * (1 - doubt + special.expit(fits.odds)) / 2,
