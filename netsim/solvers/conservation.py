@@ -57,9 +57,11 @@ def lacks_prompt_mail(model: SystemModel, counts: Counts) -> bool:
     This is the test for a view of prompt mail. Its totals do not balance, since nothing shows who
     is online and some backlogs remain, but they still rise where many messages are due.
     """
+    if model.system.hidden_cover or model.system.congestion != "none":  # a queue sets its own pace
+        return False
     tick, reached, width = _shortest_window(model, counts)
     expected, found, _ = _totals(model, counts, tick, reached, width)
-    if model.system.hidden_cover or not (expected.any() and found.any()):
+    if not (expected.any() and found.any()):
         return False
     share, steady = (1 - TOLERANCE) * min(expected.sum() / found.sum(), 1), width / np.ptp(tick)
     due = share * expected / expected.sum()

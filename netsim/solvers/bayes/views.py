@@ -129,7 +129,7 @@ class Mixtures(NamedTuple):
 
 def _clearly_better(other: Solved, usual: Solved) -> Solved:
     """Another look also lines up some strangers' bursts, so it must gain clearly."""
-    return other if other.links > 2 * usual.links else usual
+    return other if other.links > 2 * (usual.links + 1) else usual
 
 
 def _mean(each: Posterior) -> Floats:
