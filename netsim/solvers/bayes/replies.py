@@ -67,6 +67,8 @@ def with_replies(
     pairs = pairs[~pairs["cells"].isin(impossible)].copy()
     # Two looks at the same deliveries give chance two tries.
     pairs["doubt"] = 2 * pairs["doubt"] / (1 + pairs["doubt"])
+    # The split takes it that users have contacts, so it cannot be what shows that they do.
+    pairs["doubt"] = pairs["doubt"].clip(min(first.doubt.min(), 0.5))
     joint: dict[str, Any] = {name: pairs[name].to_numpy() for name in ("cells", *_JOINED)}
     # The plain shares are noisy, and those of this model are biased if replies are not as it says.
     noise = np.ones(plain.shape)
