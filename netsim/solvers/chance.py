@@ -25,6 +25,7 @@ FALSE_ALARM_RATE = 0.01
 CONTROL_MESSAGES = 30_000  # in the inboxes of a control, where there is a choice
 TAIL = 20  # the surrogate's best scores, from which higher ones are extrapolated
 TAIL_INDEX = 5  # the power by which they thin out
+LIKELY_ODDS = 2.0  # log odds. Lower ones are mostly the prior's
 LEAST_RELATED = 1e-9
 _LEAST_ODDS = special.logit(FALSE_LINK_RATE)  # lower odds say nothing of the tail
 
@@ -161,12 +162,12 @@ def beats(one: Floats, other: Floats) -> bool:
 
 
 def surplus(log_odds: Floats, control: Floats) -> int:
-    """Count the log odds above 0 beyond those of a `control`, or give 0 if that may be chance.
+    """Count the `LIKELY_ODDS` beyond those of a `control`, or give 0 if that may be chance.
 
-    >>> surplus(np.ones(80), np.ones(20)), surplus(np.ones(25), np.ones(20))
+    >>> surplus(np.full(80, 3), np.full(20, 3)), surplus(np.full(25, 3), np.full(20, 3))
     (60, 0)
     """
-    more, fewer = (int(np.count_nonzero(each > 0)) for each in (log_odds, control))
+    more, fewer = (int(np.count_nonzero(each > LIKELY_ODDS)) for each in (log_odds, control))
     return (more - fewer) * bool(special.bdtr(fewer, more + fewer, 0.5) < FALSE_ALARM_RATE)
 
 

@@ -137,7 +137,17 @@ def test_groups_get_no_links_from_the_deliveries_of_another_run(seed):
     system = shared_timing.draw(seed)
     one, other = (netsim.Scenario(system | {"seed": s}).run() for s in (seed, seed + 10**6))
     null = replace(one.observed, delivered=other.observed.delivered)
-    assert netsim.attack(null, "bayes").links().empty
+    estimate = netsim.attack(null, "bayes")
+    assert estimate.links().empty
+    assert "timing leaks" not in str(estimate)
+
+
+def test_replies_are_not_found_in_real_mail_under_shuffled_names(shared):
+    traffic = {"kind": "replay", "log": str(shared("logs/email-Eu-core-temporal-Dept2.txt"))}
+    system = {"seed": 1, "traffic": [traffic], "mix": {"kind": "timed", "period": 300}}
+    estimate = netsim.attack(random_systems.null(system, netsim.Scenario(system).run().observed))
+    assert estimate.links().empty
+    assert "timing leaks" not in str(estimate)
 
 
 def test_dummies_do_not_hide_shared_timing_from_the_control_of_flow_matching():
