@@ -146,14 +146,10 @@ def _cannot_match(observed: Observed) -> str | None:
 
 
 def _suits_matching(observed: Observed) -> bool:
-    """Matching explains every delivery, so it takes those that its law does not fit for new pairs.
-
-    Once a pool or queue loses packets, the chains cannot find how many it holds at each moment.
-    """
+    """Matching explains every delivery, so those that its law does not fit become new pairs."""
     model, system = model_of(observed), observed.system
     is_noisy = model.has_background or model.cover.mix.any()
-    loses_count = system.arrival < 1 and model.is_crowded and not model.leaves_at_once
-    return not (is_noisy or loses_count or system.pair_quantiles or system.congestion == "unknown")
+    return not (is_noisy or system.pair_quantiles or system.congestion == "unknown")
 
 
 def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:

@@ -162,6 +162,17 @@ def sweep(
             held += 1 if is_inside else -1
         return held
 
+    def any_unmatched(start: int, stop: int, pick: int) -> int:
+        """Give any unmatched send in a range, or -1. A look would miss them if they are rare."""
+        count = 0
+        for s in range(_index(start), _index(stop)):
+            count += target[s] < 0
+        count, found = (pick * count >> 32) + (count > 0), -1
+        while count:
+            found = max(found + 1, start)
+            count -= target[_index(found)] < 0
+        return found
+
     entered = held = 0
     doubled = spared = 1.0  # without bursts the ratio stays at 1
     stride = -(-deliveries // len(samples))
@@ -190,6 +201,10 @@ def sweep(
                 k = pick * (held - 1) >> 32
                 t = inside[k + (k >= slot[s])]
                 e = target[t]
+            elif turn == 1:
+                t, e = any_unmatched(first[d], last[d], pick), -1
+                if t < 0 or s < first[d]:
+                    continue
             elif noisy and pick & 3 == 1:  # only this way can an unexplained delivery take a send
                 spread = last[d] - near[d] + 1
                 e = d - spread + (pick * (2 * spread + 1) >> 32)

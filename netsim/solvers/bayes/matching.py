@@ -28,7 +28,7 @@ from netsim.solvers.methods import Progress
 FIXED_SWEEPS = 4  # the first guess is near random, and would teach the prior nothing
 FAINT = 0.01  # the factor on the habits of the moment, as the warm-up begins
 STEP = 0.3  # toward the prior that one sweep's samples suggest; the next has other samples
-RECOUNT = 8  # sweeps between two counts of shared contacts
+RECOUNT = 8  # sweeps between two fits of what changes slowly
 SAMPLES = 8_000  # messages from which the prior is learnt at each sweep
 MAX_DRAWS = 100  # kept from each chain
 CONVERGED = 1.2  # the greatest R-hat that passes
@@ -66,6 +66,8 @@ class Chain:
         self.network = network_of(messages, self._state, shared)
         if shared is None:
             self._mates = self._count_mates()
+            if self._sweeps:
+                self._odds = messages.recalibrated(self._state.target).odds()
         self._sweeps += 1
         if self._sweeps > FIXED_SWEEPS:
             learnt = learn(self.strengths, self.network, self._samples)
@@ -120,7 +122,9 @@ def matching_posterior(
             if (disagreement := r_hat(by_chain, known.size)) < SETTLED:
                 break
     by_kind = np.mean([chain.strengths for chain in running], axis=0)
-    strengths = np.average(by_kind, 0, np.bincount(messages.candidates.kind, minlength=len(KINDS)))
+    strengths = np.average(
+        by_kind, 0, 1e-9 + np.bincount(messages.candidates.kind, None, len(KINDS))
+    )
     again = float(np.mean([chain.again for chain in running]))
     mutuality = float(np.mean([chain.network.mutual_share for chain in running]))
     del running  # their tables are the largest thing held

@@ -9,7 +9,8 @@ Matching send s with delivery d, as against leaving both unmatched, multiplies t
 where `noise` is the rate at which the receiver gets deliveries that no send in view explains.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.bursts import bursts_of
+from netsim.solvers.bayes.sources import convolved
 from netsim.solvers.rounds import Counts, model_of
 from netsim.trace.observed import Observed
 
@@ -66,7 +68,8 @@ class Messages:
 
     `real` and `loop` are a send's chances of being seen to leave as either, given time enough, and
     `in_time` the chance that there was. `leave` is the factor that `delay` lacks in a
-    delivery's round.
+    delivery's round. `in_turn` is the place among the sends that a delivery is expected to have,
+    were they to leave in order.
 
     Traffic `is_steady` if senders meet in a round about as Poisson traffic would have them.
     `inside_at_start` counts the messages sent before the view began, where that is sure to show.
@@ -78,6 +81,7 @@ class Messages:
     in_time: Floats
     noise: Floats
     leave: Floats
+    in_turn: Floats
     is_steady: bool
     inside_at_start: int
 
@@ -101,12 +105,31 @@ class Messages:
         real = (self.loop[send] == 0) | (given.as_receiver[sender] != receiver)
         return sender[real], receiver[real]
 
+    def recalibrated(self, target: Ints) -> "Messages":
+        """Let a sender's chances vary only as much as their matches to each `target` do.
+
+        A constant-rate sender's chances take real messages to come singly. With bursts the gap
+        before a slot says less, and a stranger would be credited with the rest of a burst.
+        """
+        given = self.candidates
+        sends = np.bincount(given.sender).clip(1)
+        real, loop = (
+            each - (np.bincount(given.sender, each) / sends)[given.sender]
+            for each in (self.real, self.loop)
+        )
+        is_real = (target >= 0) & (given.receiver[target] != given.as_receiver[given.sender])
+        # The slope of one on the other, with a send's worth of faith in the chances as they are.
+        slope = ((is_real - self.real + real) @ real + 1) / (real**2 @ self.in_time + 1)
+        excess = 1 - np.clip(slope, 0, 1)
+        return replace(self, real=self.real - excess * real, loop=self.loop - excess * loop)
+
     def odds(self) -> Odds:
         """Give the odds of matching."""
         unmatched = np.maximum(1 - (self.real + self.loop) * self.in_time, UNLIKELY)
         real, signal = (self.real + UNLIKELY) / unmatched, self.leave / (self.noise + UNLIKELY)
         noisy = bool(self.noise.any())
-        looks = 1 + int(TRIES * np.sqrt(max(unmatched.sum() / max(len(real), 1), noisy / 4)))
+        spare = max((1 - self.real - self.loop).sum() / max(len(real), 1), noisy / 4)
+        looks = 1 + math.ceil(TRIES * math.sqrt(spare) - 1e-3)
         return Odds(real, self.loop / unmatched, signal, noisy, looks)
 
 
@@ -158,8 +181,13 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
     leave = counts.leave[delivered_in].clip(UNLIKELY)
     in_time = 1 - inside[sent_in]
     inside_at_start = round(max(earlier, 0)) * (observed.start > 0 and model.conserves_messages)
+    entered, waits = counts.sent.sum(axis=1), np.append(1, 1 - reached[:latest])
+    gone = np.append(entered.cumsum() - convolved(tick, entered, tick, waits), in_time.sum())
+    in_turn = np.interp(
+        np.arange(len(receiver)), np.append(0, counts.delivered.sum(axis=1).cumsum()), gone
+    )
     return Messages(
-        *(candidates, real, loop, in_time, noise, leave),
+        *(candidates, real, loop, in_time, noise, leave, in_turn),
         is_steady=_clumping(counts.sent) < CLUMPED,
         inside_at_start=inside_at_start,
     )

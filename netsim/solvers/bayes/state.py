@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from netsim.base.arrays import Ints
 from netsim.solvers.bayes.messages import Messages
@@ -38,14 +39,13 @@ class State(NamedTuple):
 
 
 def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> State:
-    """Match first in, first out. Where sends may vanish, skip those that have waited long.
+    """Match first in, first out. Where sends may vanish, skip as many as seem to have.
 
     Swaps keep the number of messages inside at each moment, so that must be right from the start.
     """
     given, (senders, receivers) = messages.candidates, messages.shape
-    lossy = (messages.real + messages.loop < 1 - 1e-9).any()
     last = np.where(np.arange(len(given.last)) < messages.inside_at_start, 0, given.last)
-    source = _in_order(given.near if lossy else given.first, last)
+    source = _in_order(_earliest(messages), last)
     # Rounds list users by name, which would start every chain from the same pairs.
     source = source[np.lexsort((rng.random(len(source)), given.last, given.delivered_tick))]
     matched = np.flatnonzero(source >= 0)
@@ -62,6 +62,22 @@ def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> St
     related = np.packbits(cells[..., COUNT] | cells[..., BACK], axis=1, bitorder="little")
     sums, lists = np.zeros((3, senders + 1), np.int64), np.full((2, len(target)), -1, np.int32)
     return State(source, target, cells, related, sent, *sums, *lists)
+
+
+def _earliest(messages: Messages) -> Ints:
+    """Give the first send that each delivery may take, so that the usual number stay inside.
+
+    Sends that vanish add up, while chance in the number inside averages out. So the count of those
+    skipped is smoothed, and the more so the rarer they are.
+    """
+    given, place = messages.candidates, np.arange(len(messages.in_turn))
+    vanishing = (1 - messages.real - messages.loop).sum() / max(len(messages.real), 1)
+    if vanishing < 1e-9 or not len(place):
+        return given.first
+    width = int(min(messages.crowd / np.sqrt(vanishing), len(place))) + 1
+    skipped = np.rint(uniform_filter1d(messages.in_turn - place, width)).astype(int)
+    still_to_leave = given.last.searchsorted(given.last, "right") - place
+    return np.maximum(np.minimum(place + skipped, given.last - still_to_leave), given.first)
 
 
 def unmatchable(messages: Messages) -> float:
