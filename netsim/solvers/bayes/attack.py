@@ -13,7 +13,7 @@ from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.state import unmatchable
 from netsim.solvers.chance import discoveries
 from netsim.solvers.classification import decided
-from netsim.solvers.conservation import UNRELATED, breaks_conservation
+from netsim.solvers.conservation import UNRELATED
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import Pairs, cells_of, known_pairs
 from netsim.solvers.methods import Progress, attack_method
@@ -95,8 +95,9 @@ def bayes(
     diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
     if not len(counts.rounds):
         return replace(posterior, diagnostics=diagnostics).estimate(observed)
-    if breaks_conservation(model, counts):
+    if mixtures.is_misfit(solved):
         # The ranking stays, or a system that is only ill described would be measured as safe.
+        posterior.diagnostics["leaking"] = 0
         posterior = replace(posterior, doubt=posterior.doubt.clip(0.5))
         diagnostics |= {"misfit": True, "caution": UNRELATED}
 
