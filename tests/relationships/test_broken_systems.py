@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import netsim
-from analysis import random_systems
+from analysis import random_systems, uneven_delays
 from netsim.solvers.conservation import lacks_prompt_mail
 from netsim.solvers.rounds import model_of
 from netsim.solvers.rounds.sharpening import moved, replayed, sharpened, with_system
@@ -191,6 +191,15 @@ def test_prompt_mail_comes_when_people_send_unless_the_logs_are_unrelated(mix):
     assert [lacks_prompt_mail(model, model.counts()) for model in models] == [False, True]
 
 
+def test_unrelated_chats_between_offline_clients_get_no_links():
+    mix = {"kind": "threshold", "threshold": 4}
+    for seed in 2, 20:
+        run, unrelated = chats(seed, mix=mix, clients={"online": SESSIONS})
+        found = netsim.measure_exposure(netsim.attack(run.observed, "bayes"), run)
+        assert found.links - found.false_links > 15
+        assert netsim.attack(unrelated, "bayes").links().empty
+
+
 def test_a_backlog_is_set_aside_whole():
     run = simulate(clients={"online": SESSIONS})
     kept = run.observed.promptly().deliveries.groupby("user").tail(-1)
@@ -203,3 +212,17 @@ def test_lining_up_strangers_bursts_shows_no_lag():
     run, unrelated = chats(6, mix=FAST, clients={"online": SESSIONS})
     assert tracked(run.observed.promptly())
     assert not tracked(unrelated.promptly())
+
+
+def test_polls_of_offline_clients_do_not_hide_a_timed_mix():
+    clients = {"online": {"on": 100, "off": 200}, "poll": 7}
+    run = simulate({"kind": "timed", "period": 5}, {"rate": 0.05}, clients=clients, duration=4000)
+    found = netsim.measure_exposure(netsim.attack(run.observed, "bayes"), run)
+    assert found.links > 20 > 4 * found.false_links
+
+
+def test_pairs_that_stand_out_only_together_are_reported():
+    run = netsim.Scenario(uneven_delays.draw(9177)).run()  # a small threshold beside a large one
+    estimate = netsim.attack(run.observed)
+    assert netsim.measure_exposure(estimate, run).named > 30 > 2 * len(estimate.links())
+    assert "timing leaks" in str(estimate)

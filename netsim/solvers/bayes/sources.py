@@ -124,7 +124,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         as_sender=observed.sent.names.get_indexer(observed.delivered.names),
         has_loops=bool(counts.loops.nnz or model.has_background),
         is_balanced=model.conserves_messages,
-        is_partial=observed.system.partial,
+        is_partial=not sees_all_senders,
     )
 
 
