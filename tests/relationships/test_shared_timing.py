@@ -131,6 +131,7 @@ def test_the_busiest_of_a_group_is_not_credited_with_the_mail_of_the_rest():
         pytest.param(45, id="echoes compete for mail that one sender has taken"),
         pytest.param(9113, id="echoes know how many left a crowded mix"),
         pytest.param(9422, id="one pair may be far beyond the control's best"),
+        pytest.param(21115, id="shared bursts are not taken for hidden cover"),
     ],
 )
 def test_groups_get_no_links_from_the_deliveries_of_another_run(seed):

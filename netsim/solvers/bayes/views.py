@@ -104,7 +104,9 @@ class Mixtures(NamedTuple):
             # Nothing says that cover of unknown rates is steady. It may be what comes in bursts.
             weighed = with_activity(best.view, best.counts, cover_bursts=True)
             if weighed is not best.counts:
-                best = _clearly_better(self.solved(best.view, weighed), best)
+                # Its control is weaker, so it must also outdo what shared timing left open here.
+                left_open = int(np.count_nonzero(best.posterior.doubt == 0.5))
+                best = _clearly_better(self.solved(best.view, weighed), best, left_open)
         if is_timed or system.congestion == "none" or not (view := tracked(found[0].view)):
             return best
         return _clearly_better(self.solved(view), best)
@@ -127,9 +129,9 @@ class Mixtures(NamedTuple):
         return posterior
 
 
-def _clearly_better(other: Solved, usual: Solved) -> Solved:
+def _clearly_better(other: Solved, usual: Solved, margin: int = 0) -> Solved:
     """Another look also lines up some strangers' bursts, so it must gain clearly."""
-    return other if other.links > 2 * (usual.links + 1) else usual
+    return other if other.links > 2 * (usual.links + 1) + margin else usual
 
 
 def _mean(each: Posterior) -> Floats:
