@@ -142,3 +142,39 @@ def test_r_hat_tells_chains_that_disagree():
 
     assert r_hat([chain(30), chain(30)], 50) == pytest.approx(1, abs=0.02)
     assert r_hat([chain(30), chain(50)], 50) > 1.3
+
+
+def test_mail_that_waits_out_the_night_starts_matched():
+    mix, users = netsim.DynamicPoolMix(period=30, keep=2, fraction=0.7), 20
+    people = netsim.Population(users=users, rate=1 / 2000, contacts=3, rhythm={"depth": 1})
+    run = simulate(mix, 2 * 86_400, people, network=netsim.Cascade(length=2))
+    source = start(messages_of(run.observed)).source
+    assert sorted(source) == list(range(run.observed.delivered.count))
+
+
+@pytest.mark.parametrize("loss", [0.005, 0.3])
+def test_a_chain_starts_with_as_many_inside_as_a_lossy_mix_held(loss):
+    mix = netsim.BinomialPoolMix(period=1, alpha=0.2)
+    run = simulate(mix, 1000, network=netsim.Network(loss=loss))
+    messages = messages_of(run.observed)
+    given, source = messages.candidates, start(messages).source
+    waits = (given.delivered_tick - given.sent_tick[source])[source >= 0]
+    assert waits.mean() == pytest.approx(0.8 / 0.2, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("burst", "low", "high"), [(None, 0.85, 1), ({"size": 6, "gap": 1}, 0, 0.5)]
+)
+def test_the_gap_before_a_slot_counts_for_less_if_mail_comes_in_bursts(burst, low, high):
+    people = {"kind": "poisson", "users": 10, "rate": 0.01, "contacts": 2, "bursts": burst}
+    traffic = [people, {"kind": "constant-rate", "rate": 0.03}]
+    mix = {"kind": "timed", "period": 1}
+    run = netsim.Scenario({"seed": 1, "duration": 30_000, "mix": mix, "traffic": traffic}).run()
+    messages, sent = messages_of(run.observed), run.observed.sends
+    truth = run.messages.query("kind == 'real'").set_index(["sender", "sent"]).index
+    sent = sent.assign(round=sent["time"] // 1).sort_values(["round", "sender"], kind="stable")
+    is_real = sent.set_index(["sender", "time"]).index.isin(truth)[: len(messages.real)]
+    given = messages.candidates
+    to_another = np.array([np.argmax(given.receiver != own) for own in given.as_receiver])
+    refitted = messages.recalibrated(np.where(is_real, to_another[given.sender], -1))
+    assert low <= refitted.real.std() / messages.real.std() <= high + 1e-9

@@ -150,7 +150,7 @@ def sweep(
         i, j = _index(sender[_index(s)]), _index(receiver[_index(d)])
         return int((cells[i, j, COUNT] - 1) | cells[i, j, BACK] == 0)
 
-    def place(s: int, is_inside: bool, held: int) -> int:
+    def place(s: Any, is_inside: bool, held: int) -> int:
         """List s among the `held` sends that are `inside`, or not, and give their new number."""
         if s >= 0 and is_inside != (slot[s] >= 0):
             if is_inside:
@@ -162,7 +162,7 @@ def sweep(
             held += 1 if is_inside else -1
         return held
 
-    def any_unmatched(start: int, stop: int, pick: int) -> int:
+    def any_unmatched(start: int, stop: int, pick: Any) -> int:
         """Give any unmatched send in a range, or -1. A look would miss them if they are rare."""
         count = 0
         for s in range(_index(start), _index(stop)):
@@ -198,8 +198,8 @@ def sweep(
             pick, chance = np.int64(bits >> _HALF), (np.int64(bits & _LOW) + 0.5) / 2.0**32
             s: Any = np.int64(source[d])
             if turn >= looks:
-                k = pick * (held - 1) >> 32
-                t = inside[k + (k >= slot[s])]
+                other = pick * (held - 1) >> 32
+                t = inside[other + (other >= slot[s])]
                 e = target[t]
             elif turn == 1:
                 t, e = any_unmatched(first[d], last[d], pick), -1

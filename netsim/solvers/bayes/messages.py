@@ -71,6 +71,7 @@ class Messages:
     delivery's round. `in_turn` is the place among the sends that a delivery is expected to have,
     were they to leave in order.
 
+    Mail `is_held` if a message may wait for others through any number of rounds.
     Traffic `is_steady` if senders meet in a round about as Poisson traffic would have them.
     `inside_at_start` counts the messages sent before the view began, where that is sure to show.
     """
@@ -82,6 +83,7 @@ class Messages:
     noise: Floats
     leave: Floats
     in_turn: Floats
+    is_held: bool
     is_steady: bool
     inside_at_start: int
 
@@ -188,6 +190,7 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
     )
     return Messages(
         *(candidates, real, loop, in_time, noise, leave, in_turn),
+        is_held=model.is_crowded and not model.leaves_at_once,
         is_steady=_clumping(counts.sent) < CLUMPED,
         inside_at_start=inside_at_start,
     )

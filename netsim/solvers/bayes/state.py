@@ -73,11 +73,12 @@ def _earliest(messages: Messages) -> Ints:
     given, place = messages.candidates, np.arange(len(messages.in_turn))
     vanishing = (1 - messages.real - messages.loop).sum() / max(len(messages.real), 1)
     if vanishing < 1e-9 or not len(place):
-        return given.first
+        # A pool may hold a message through a quiet night, for longer than its usual law allows.
+        return given.first * (not messages.is_held)
     width = int(min(messages.crowd / np.sqrt(vanishing), len(place))) + 1
     skipped = np.rint(uniform_filter1d(messages.in_turn - place, width)).astype(int)
     still_to_leave = given.last.searchsorted(given.last, "right") - place
-    return np.maximum(np.minimum(place + skipped, given.last - still_to_leave), given.first)
+    return np.asarray(np.minimum(place + skipped, given.last - still_to_leave).clip(given.first))
 
 
 def unmatchable(messages: Messages) -> float:
