@@ -112,7 +112,11 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     crowd *= leave * (senders >= CROWD) / (entered @ (1 - stays.inside) + 1e-300)
     return Sources(
         *(ticks, rows_of(by_tick), by_source, rows_of(csr_array(counts.delivered.T))),
-        *(stays.tick, leave, leave / counts.leave.clip(1e-9), delay, int(near)),
+        tick=stays.tick,
+        leave=leave,
+        surge=leave / counts.leave.clip(1e-9),
+        delay=delay,
+        near=int(near),
         mass=sends @ in_time,
         # Of sources that send alike, the first one tried takes all. That must not favour a sender.
         spread=np.sqrt(sends.power(2).sum(axis=1)) * np.repeat([1, DECOYS_FIRST, 1], senders),
