@@ -226,3 +226,15 @@ def test_pairs_that_stand_out_only_together_are_reported():
     estimate = netsim.attack(run.observed)
     assert netsim.measure_exposure(estimate, run).named > 30 > 2 * len(estimate.links())
     assert "timing leaks" in str(estimate)
+
+
+def test_a_partial_view_sees_through_the_batches_of_a_cascade():
+    watched = {"users": [f"user{number:02}" for number in range(1, 31)]}
+    mix, cascade = {"kind": "threshold", "threshold": 16}, {"kind": "cascade", "length": 2}
+    run = simulate(mix, {"users": 60, "rate": 1 / 900}, network=cascade, observer=watched)
+    found, rival = (
+        netsim.measure_exposure(netsim.attack(run.observed, method), run)
+        for method in ("auto", "least-squares")
+    )
+    assert found.named >= 0.9 * rival.named
+    assert found.links - found.false_links >= max(rival.links - rival.false_links, 10)

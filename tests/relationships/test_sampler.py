@@ -172,8 +172,8 @@ def test_the_gap_before_a_slot_counts_for_less_if_mail_comes_in_bursts(burst, lo
     run = netsim.Scenario({"seed": 1, "duration": 30_000, "mix": mix, "traffic": traffic}).run()
     messages, sent = messages_of(run.observed), run.observed.sends
     truth = run.messages.query("kind == 'real'").set_index(["sender", "sent"]).index
-    sent = sent.assign(round=sent["time"] // 1).sort_values(["round", "sender"], kind="stable")
-    is_real = sent.set_index(["sender", "time"]).index.isin(truth)[: len(messages.real)]
+    sent = sent.assign(round=sent["time"] // 1).sort_values(["round", "user"], kind="stable")
+    is_real = sent.set_index(["user", "time"]).index.isin(truth)[: len(messages.real)]
     given = messages.candidates
     to_another = np.array([np.argmax(given.receiver != own) for own in given.as_receiver])
     refitted = messages.recalibrated(np.where(is_real, to_another[given.sender], -1))

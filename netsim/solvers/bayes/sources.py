@@ -101,7 +101,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     lasts = clock.begins(counts.rounds + 1) - clock.begins(counts.rounds)
     # Rounds that end on a count may take no time, yet hold their share of unseen traffic.
     steady = (lasts / _seconds(clock) + 1 / (clock.stop - clock.first)) / 2
-    if model.is_crowded and sees_all_senders:
+    if model.is_crowded:
         # Where messages hold each other up, how many left says nothing of whose they were.
         held = entered + counts.loops.sum(axis=1)
         due = leave * convolved(stays.tick, held, stays.tick, delay)
