@@ -52,7 +52,8 @@ def measure(
             continue
         row = {"seed": seed, "method": method, "seconds": time.process_time() - start}
         row |= _scored(estimate, run) | {"is_log": "log" in system["traffic"][0]}
-        row["silent"] = not (has_cover or row["found"] or "caution" in estimate.diagnostics)
+        warns = estimate.leak or "caution" in estimate.diagnostics
+        row["silent"] = not (has_cover or row["found"] or warns)
         if method == "auto":
             row["null_links"] = len(netsim.attack(null(system, observed)).links())
             row["only_bayes"] = len(estimate.diagnostics["links"]) == 1

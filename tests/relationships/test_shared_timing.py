@@ -249,3 +249,9 @@ def test_least_squares_takes_fewer_rounds_than_senders():
     observed = netsim.Scenario(shared_timing.draw(1061)).run().observed
     assert model_of(observed).clock.stop < len(observed.sent.names)
     assert netsim.attack(observed, "least-squares").links().empty
+
+
+def test_loops_beside_the_mail_do_not_make_a_group_look_like_partners():
+    run = netsim.Scenario(shared_timing.draw(22109)).run()
+    found = netsim.measure_exposure(netsim.attack(run.observed, "inbox-correlation"), run)
+    assert found.false_links == 0

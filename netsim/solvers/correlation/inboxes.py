@@ -78,7 +78,8 @@ def inbox_correlation(observed: Observed) -> Estimate:
 def _scores(observed: Observed) -> Scores:
     inboxes, cover = Events.of(observed.delivered), model_of(observed).cover
     as_receiver = observed.delivered.names.get_indexer(observed.sent.names)
-    fills = fills_with_loops(cover) & (as_receiver >= 0)
+    # Without slots the dips are just the sends, which need a control for shared timing.
+    fills = fills_with_loops(cover) & cover.pace.any(axis=0) & (as_receiver >= 0)
     is_filled = np.isin(np.arange(inboxes.users), as_receiver[fills])
     tables = np.zeros((3, inboxes.users, inboxes.users))
     tables[2] = 1
