@@ -238,3 +238,17 @@ def test_a_partial_view_sees_through_the_batches_of_a_cascade():
     )
     assert found.named >= 0.9 * rival.named
     assert found.links - found.false_links >= max(rival.links - rival.false_links, 10)
+
+
+@pytest.mark.parametrize("watched", [7, 12])
+def test_a_few_watched_senders_are_not_credited_with_the_batches_they_set_off(watched):
+    observer = {"users": [f"user{number + 1:02}" for number in range(watched)]}
+    traffic = {"users": 24, "rate": 1 / 500, "rhythm": {"depth": 0.9}}
+    links = false = 0
+    for threshold in 3, 4, 6:
+        mix = {"kind": "threshold", "threshold": threshold}
+        run = simulate(mix, traffic, network={"kind": "cascade", "length": 3}, observer=observer)
+        found = netsim.measure_exposure(netsim.attack(run.observed), run)
+        links, false = links + found.links, false + found.false_links
+    assert links - false >= watched / 2
+    assert false <= 0.1 * links + 1

@@ -101,14 +101,17 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     lasts = clock.begins(counts.rounds + 1) - clock.begins(counts.rounds)
     # Rounds that end on a count may take no time, yet hold their share of unseen traffic.
     steady = (lasts / _seconds(clock) + 1 / (clock.stop - clock.first)) / 2
-    if model.is_crowded:
-        # Where messages hold each other up, how many left says nothing of whose they were.
+    if model.is_crowded and (sees_all_senders or senders >= CROWD):
+        # Where messages hold each other up, how many left says nothing of whose they were. The mail
+        # of a few watched users does not show how many left.
         held = entered + counts.loops.sum(axis=1)
         due = leave * convolved(stays.tick, held, stays.tick, delay)
         due /= held @ (1 - stays.inside) + 1e-300
         leave = leave * delivered / _blended(due, steady, delivered)
         leave *= entered @ (1 - stays.inside) / (leave @ crowd + 1e-300)
         in_time = convolved(-stays.tick[::-1], leave[::-1].copy(), -ticks[::-1], delay)[::-1]
+        if not sees_all_senders:  # unseen mail leaves in the same batches, or senders would get it
+            steady = (delivered + steady) / (delivered.sum() + 1)
     crowd *= leave * (senders >= CROWD) / (entered @ (1 - stays.inside) + 1e-300)
     return Sources(
         *(ticks, rows_of(by_tick), by_source, rows_of(csr_array(counts.delivered.T))),
