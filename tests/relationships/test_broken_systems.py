@@ -252,3 +252,14 @@ def test_a_few_watched_senders_are_not_credited_with_the_batches_they_set_off(wa
         links, false = links + found.links, false + found.false_links
     assert links - false >= watched / 2
     assert false <= 0.1 * links + 1
+
+
+@pytest.mark.parametrize("knows_dummies", [True, False])
+def test_regular_slots_of_like_phase_do_not_pass_for_a_chat(knows_dummies):
+    names = [f"chat{number}" for number in range(30)]
+    chats = {"kind": "chat", "who": names, "messages": 100, "seed": 1, "sessions": 8, "gap": 30}
+    traffic = [chats, {"kind": "constant-rate", "rate": 1 / 500, "regular": True}]
+    run = simulate(traffic=traffic, duration="2 days", observer={"knows_dummies": knows_dummies})
+    found = netsim.measure_exposure(netsim.attack(run.observed, "inbox-correlation"), run)
+    assert found.named >= 26
+    assert found.false_links <= 2

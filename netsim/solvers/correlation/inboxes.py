@@ -12,6 +12,7 @@ from netsim.solvers.correlation.statistic import (
     Scan,
     Scores,
     grids_over,
+    is_periodic,
     judged,
     normalised,
     scan,
@@ -102,7 +103,8 @@ def _chats(observed: Observed, inboxes: Events) -> Floats:
         nearby = inboxes.later(-(len(_NEARBY) // 2) * grid.width).series(grid, windows, _NEARBY)
         return nearby, inboxes.series(grid, windows)
 
-    found = scan(inboxes, inboxes, grids_over(observed.start, observed.end, delay.mean), series)
+    grids = grids_over(observed.start, observed.end, max(delay.mean, _slot_gap(observed)))
+    found = scan(inboxes, inboxes, grids, series)
     together = np.quantile(np.abs(np.diff(delay.ppf(rng.random(10_000)))), TOGETHER)
     times = inboxes.by_user()
 
@@ -119,6 +121,18 @@ def _chats(observed: Observed, inboxes: Events) -> Floats:
     found = Scan((found.z + found.z.T) / 2, np.maximum(found.width, found.width.T))
     z = _confirmed(found, take_turns, np.tri(inboxes.users, k=-1, dtype=bool))
     return np.tril(z) + np.tril(z, -1).T
+
+
+def _slot_gap(observed: Observed) -> float:
+    """Give the usual time between a constant-rate sender's slots, or 0 if there are none.
+
+    Finer timing is that of the slots. Regular ones of like phase would pass for partners' turns.
+    """
+    sends = Events.of(observed.sent)
+    if not (model_of(observed).cover.pace.any() or is_periodic(sends)):
+        return 0.0
+    gaps = np.concatenate([np.diff(times) for times in sends.by_user()])
+    return float(np.median(gaps)) if len(gaps) else 0.0
 
 
 def _displaced_loops(

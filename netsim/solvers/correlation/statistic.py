@@ -258,7 +258,7 @@ def _by_shared_timing(
 def _surrogates(observed: Observed, uses_sends: bool) -> Iterator[Observed]:
     """Unrelate the users, but keep what makes some agree for ever: a beat, or their daily hours."""
     start, length = observed.start, observed.end - observed.start
-    if _is_periodic(Events.of(observed.delivered)):
+    if is_periodic(Events.of(observed.delivered)):
         moved = shifted(observed.delivered, start, observed.end, length / 20, length / 10)
         yield replace(observed, delivered=moved)
     # Moving every inbox by the same days leaves them related to each other.
@@ -273,7 +273,7 @@ def _retimed(observed: Observed, times: Floats) -> Observed:
     return replace(observed, delivered=moved)
 
 
-def _is_periodic(events: Events) -> bool:
+def is_periodic(events: Events) -> bool:
     """Say whether a tenth of the users spend most of their time in gaps of one length."""
     gaps = [np.diff(np.unique(times[:5000])) for times in events.by_user()]
     gaps = [each for each in gaps if len(each) > 10 and 5 * each.max() < each.sum()]
