@@ -7,7 +7,7 @@ from netsim.solvers.rounds.clocks import Clock
 from netsim.trace.sightings import Sightings
 
 LONGEST = 32  # a move looks through the whole burst, so longer ones are cut into pieces
-KINDS = 1, 2, 8  # the least size of each kind: one message, a few copies, and a circular
+KINDS = 1, 2, 16  # the least size of each kind: one message, a few copies, and a circular
 
 
 def bursts_of(sent: Sightings, clock: Clock) -> tuple[Ints, Ints]:

@@ -11,7 +11,7 @@ from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sizes import BINS, size_bins, size_factors
 
-RARE = 0.02  # about the least chance that a short chain can tell from none
+RARE = 0.1  # under this chance, a short chain may miss a pair by luck alone
 
 
 class Draw(NamedTuple):
