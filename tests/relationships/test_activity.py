@@ -101,3 +101,16 @@ def test_cover_that_is_not_steady_does_not_pass_for_safe(cover, fewest):
     assert found.named >= 27
     assert found.links >= fewest
     assert found.false_links <= 0.1 * found.links
+
+
+def test_a_common_rhythm_behind_constant_rate_cover_hides_no_more_than_from_least_squares():
+    people = {"kind": "poisson", "users": 26, "rate": 1 / 1100, "contacts": 3}
+    traffic = [people | {"rhythm": {"depth": 1}}, {"kind": "constant-rate", "rate": 1 / 400}]
+    mix = {"kind": "timed", "period": 300}
+    run = netsim.Scenario({"seed": 1, "duration": "2 days", "mix": mix, "traffic": traffic}).run()
+    found, rival = (
+        netsim.measure_exposure(netsim.attack(run.observed, method), run)
+        for method in ("bayes", "least-squares")
+    )
+    assert found.links - found.false_links >= max(rival.links - rival.false_links, 20)
+    assert found.false_links <= 0.1 * found.links

@@ -12,6 +12,7 @@ from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats, Ints
+from netsim.solvers.bayes.sources import CROWD, SHIFT
 from netsim.solvers.rounds import Counts, model_of
 from netsim.trace.observed import Observed
 
@@ -52,6 +53,7 @@ def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = Fa
     else:
         dummy = _weighed(1 - real, steadiness)
         real, loop = 1 - dummy, loop * dummy / (1 - real).clip(1e-9)
+        real = np.minimum(real * _rhythm(observed, times[seen], real, loop), 1)
     if system.hidden_cover:
         # A round hides the order, so a quick answer would pass for the loop that became its cause.
         a_round = (observed.end - observed.start) / (model.clock.stop - model.clock.first)
@@ -66,6 +68,31 @@ def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = Fa
         is_cover = is_automatic[seen] | cover_bursts & (steadiness < steadiness.mean())
         counts = replace(counts, sent=table((~is_cover).astype(float)))
     return replace(counts, real=table(real), loops=table(loop) if loop.any() else counts.loops)
+
+
+def _rhythm(observed: Observed, times: Floats, real: Floats, loop: Floats) -> Floats:
+    """Give how much likelier each send is to be real, going by the deliveries of that hour.
+
+    Cover hides a common rhythm from the sends. Taken to write evenly, every sender would explain an
+    inbox worse than the background does.
+    """
+    model, delivered = model_of(observed), observed.delivered.arrays()[0]
+    start, due_at = observed.start + model.delay.mean, times + model.delay.mean
+    # A window holds many delays and many users' mail, so that it favours no pair.
+    fitting = (observed.end - start) / max(SHIFT * model.delay.std, 1e-9)
+    windows = int(min(np.sqrt(len(delivered)) / 2, fitting))
+    if windows < 2 or min(len(observed.sent.names), len(observed.delivered.names)) < CROWD:
+        return np.ones(len(times))
+    edges = np.linspace(start, observed.end, windows + 1)
+    found = np.histogram(delivered, edges)[0]
+    due, loops = (np.histogram(due_at, edges, weights=each)[0] for each in (real, loop))
+    dummies = model.cover.mix_dummies(edges[:-1], edges[1:]) * model.system.seen_deliveries
+    mail = found - dummies - loops * model.noticed
+    due = (due + 1) * max(mail.sum(), 1) / (due + 1).sum()
+    # Only the variance beyond a Poisson one is believed.
+    believed = 1 - (found.sum() + 1) / max(((mail - due) ** 2).sum(), found.sum() + 1)
+    factor = (1 + believed * (mail / due - 1)).clip(LEAST)
+    return np.asarray(np.interp(due_at, (edges[1:] + edges[:-1]) / 2, factor))
 
 
 def _steadiness(times: Floats, sender: Ints, start: float, end: float) -> Floats:
