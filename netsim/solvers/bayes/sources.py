@@ -101,7 +101,9 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     lasts = clock.begins(counts.rounds + 1) - clock.begins(counts.rounds)
     # Rounds that end on a count may take no time, yet hold their share of unseen traffic.
     steady = (lasts / _seconds(clock) + 1 / (clock.stop - clock.first)) / 2
-    if model.is_crowded and (sees_all_senders or senders >= CROWD):
+    inboxes = counts.delivered.sum(axis=0)
+    are_many = senders >= CROWD and inboxes.sum() ** 2 >= CROWD * inboxes @ inboxes > 0
+    if model.is_crowded and (sees_all_senders or are_many):
         # Where messages hold each other up, how many left says nothing of whose they were. The mail
         # of a few watched users does not show how many left.
         held = entered + counts.loops.sum(axis=1)
