@@ -36,12 +36,14 @@ def delay_law(
     *,
     has_cover: bool,
     is_obscured: bool,
+    sees_firings: bool = True,
     waits: Callable[[int], Floats] | None = None,
 ) -> Transit:
     """Give the law as the observer sees it, and the chance that a message is not lost.
 
     The view `is_obscured` if some users are not watched, or the rates of dummies are not public.
-    `waits` draws so many times in a mailbox, which add to the delay.
+    Unless the observer `sees_firings`, the deliveries in view cannot mark the rounds. `waits` draws
+    so many times in a mailbox, which add to the delay.
     """
     law = None if waits else closed_form(replica)
     arrival = math.prod(1 - edge.link.loss for edge in replica.layout.all_edges())
@@ -50,6 +52,8 @@ def delay_law(
         is_counted = arrival * replica.in_view == 1 and not has_cover
         if is_obscured or not (is_counted or law.leaves_at_once):
             law = None
+    if law and law.is_read_from_deliveries and not sees_firings:
+        law = None
     if law and law.timed:
         return Transit(law, arrival)
 

@@ -143,6 +143,7 @@ def public_system(
     in_view = watched * (1 - observer.miss)
     from netsim.observation.delay_law import delay_law  # with SciPy, which a run does not need
     from netsim.observation.uneven_delays import uneven_delays
+    from netsim.solvers.rounds import tally
 
     # What gateways add is listed with the mixes' dummies, but is padding or part of `entering`.
     is_listed = covers and not (hidden or any(c.acks or c.is_padded for c in clients))
@@ -159,7 +160,9 @@ def public_system(
     waits = partial(mailbox_waits, fetching) if any(c.poll or c.online for c in clients) else None
     polls = sorted({client.poll for client in fetching})
     uneven = {} if transit else uneven_delays(replica, waits, polls, is_obscured=is_obscured)
-    transit = transit or law(waits=waits)
+    # If one inbox's deliveries marked the rounds, it would have mail in them all, whoever sent.
+    sees_firings = watched == 1 or 2 * tally(deliveries).max(initial=0) <= deliveries.count
+    transit = transit or law(waits=waits, sees_firings=bool(sees_firings))
     mixes = sorted({describe(rule) if rule else "unknown" for rule in layout.mixes.values()})
     return System(
         **transit._replace(seen_sends=transit.seen_sends * (1 - observer.miss))._asdict(),

@@ -265,10 +265,11 @@ def test_regular_slots_of_like_phase_do_not_pass_for_a_chat(knows_dummies):
     assert found.false_links <= 2
 
 
-def test_the_one_inbox_in_view_gives_away_its_sender():
+@pytest.mark.parametrize("network", [netsim.Network(), netsim.Cascade()])
+def test_the_one_inbox_in_view_gives_away_its_sender(network):
     clients = [f"client{number}" for number in range(12)]
     mix, observer = netsim.ThresholdMix(threshold=4), netsim.Observer(users=[*clients, "server"])
-    sim = netsim.Simulation(mix, netsim.Cascade(), observer=observer, seed=1)
+    sim = netsim.Simulation(mix, network, observer=observer, seed=1)
     sim.add_traffic(netsim.Population(users=30, rate=1 / 500, contacts=3))
     for name in clients:
         sim.add_user(name, netsim.Poisson({"server" if name == "client0" else "user01": 1 / 500}))
