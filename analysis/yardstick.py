@@ -3,7 +3,8 @@
 `allowed` is the true links that a method's own ranking holds at 5% false, and `found` those that it
 linked. `covered` counts the true pairs whose share lies in their 95% interval. A method is behind
 `beyond chance` if the senders whom only the best names outnumber those whom only it names by two
-standard errors. A run goes on from the systems that `--out` already holds.
+standard errors. Each system on which `auto` is behind is also simulated again `--reruns` times, to
+tell a weakness from luck. A run goes on from the systems that `--out` already holds.
 """
 
 import os
@@ -34,11 +35,12 @@ def measure(
     logs: Sequence[Path] = (),
     most_packets: int = MOST_PACKETS,
     family: str = "usual",
+    rerun: int = 0,
 ) -> list[dict]:
     """Give a row for each method that applies to the system of this seed."""
     system = FAMILIES[family].draw(seed, logs, most_packets)
     has_cover = "dummies" in system or system["traffic"][-1]["kind"] == "constant-rate"
-    run, rows = netsim.Scenario(system).run(), []
+    run, rows = netsim.Scenario(system | {"seed": seed + rerun * 10**7}).run(), []
     observed = run.observed
     observed.system  # noqa: B018  # measuring the delay law is no part of an attack's time
     for method in methods:
@@ -87,13 +89,17 @@ def _scored(estimate: netsim.Estimate, run: netsim.Run) -> dict:
     return row
 
 
+def _is_behind(rows: pd.DataFrame) -> pd.Series:
+    return rows["named"] < 0.9 * rows.groupby("seed")["named"].transform("max")
+
+
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
     """Give each method's figures over all systems."""
     rows = rows.reindex(
         columns=rows.columns.union(["null_links", "silent", "covered", "released_seconds"])
     )
     links = rows["found"] + rows["false"]
-    behind = rows["named"] < 0.9 * rows.groupby("seed")["named"].transform("max")
+    behind = _is_behind(rows)
     rows = rows.assign(
         links=links,
         misleading=(rows["false"] > 0.2 * links) & (rows["false"] > 3),
@@ -144,7 +150,7 @@ def _timer(
 
 
 def main() -> None:
-    parser = arguments(__doc__, first=3000, systems=100, cap=10.0)
+    parser = arguments(__doc__, first=3000, systems=100, cap=10.0, reruns=20)
     parser.add_argument("logs", nargs="*", type=Path, help="files of sender, receiver and time")
     parser.add_argument("--methods", nargs="+", default=METHODS, metavar="NAME")
     parser.add_argument("--release", type=Path, help="a checkout to time too, up to --cap seconds")
@@ -162,7 +168,16 @@ def main() -> None:
             rows += [row | {"released_seconds": released(seed)} for row in measured[:1]]
             rows += measured[1:]
             write_csv(pd.DataFrame(rows), table)
-    save(options.out, "yardstick", summary(pd.DataFrame(rows).query("seed in @seeds")))
+    whole = pd.DataFrame(rows).query("seed in @seeds")
+    save(options.out, "yardstick", summary(whole))
+    again = [
+        row
+        for seed in whole[_is_behind(whole)].query("method == 'auto'")["seed"]
+        for rerun in range(1, options.reruns + 1)
+        for row in measure(seed, options.methods, options.logs, family=options.family, rerun=rerun)
+    ]
+    if again:
+        save(options.out, "reruns", pd.DataFrame(again).pivot_table("named", "seed", "method"))
 
 
 if __name__ == "__main__":
