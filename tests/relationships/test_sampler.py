@@ -178,3 +178,13 @@ def test_the_gap_before_a_slot_counts_for_less_if_mail_comes_in_bursts(burst, lo
     to_another = np.array([np.argmax(given.receiver != own) for own in given.as_receiver])
     refitted = messages.recalibrated(np.where(is_real, to_another[given.sender], -1))
     assert low <= refitted.real.std() / messages.real.std() <= high + 1e-9
+
+
+@pytest.mark.parametrize("view", [(0, 1000), (300, 1000)])
+def test_a_chain_starts_with_as_many_inside_where_only_an_outage_loses_mail(view):
+    mix = netsim.BinomialPoolMix(period=1, alpha=0.2)
+    network = netsim.Network(outages=[netsim.Outage(mix="mix", start=0, end=100)])
+    messages = messages_of(simulate(mix, 1000, network=network).observed.between(*view))
+    given, source = messages.candidates, start(messages).source
+    waits = (given.delivered_tick - given.sent_tick[source])[source >= 0]
+    assert waits.mean() == pytest.approx(0.8 / 0.2, rel=0.1)

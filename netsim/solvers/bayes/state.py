@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.optimize import isotonic_regression
 
 from netsim.base.arrays import Ints
 from netsim.solvers.bayes.messages import Messages
@@ -44,8 +45,8 @@ def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> St
     Swaps keep the number of messages inside at each moment, so that must be right from the start.
     """
     given, (senders, receivers) = messages.candidates, messages.shape
-    last = np.where(np.arange(len(given.last)) < messages.inside_at_start, 0, given.last)
-    source = _in_order(_earliest(messages), last)
+    first, from_before = _earliest(messages)
+    source = _in_order(first, np.where(np.arange(len(first)) < from_before, 0, given.last))
     # Rounds list users by name, which would start every chain from the same pairs.
     source = source[np.lexsort((rng.random(len(source)), given.last, given.delivered_tick))]
     matched = np.flatnonzero(source >= 0)
@@ -64,21 +65,24 @@ def first_state(messages: Messages, known: Ints, rng: np.random.Generator) -> St
     return State(source, target, cells, related, sent, *sums, *lists)
 
 
-def _earliest(messages: Messages) -> Ints:
+def _earliest(messages: Messages) -> tuple[Ints, int]:
     """Give the first send that each delivery may take, so that the usual number stay inside.
 
     Sends that vanish add up, while chance in the number inside averages out. So the count of those
-    skipped is smoothed, and the more so the rarer they are.
+    skipped is smoothed, and the more so the rarer they are. It cannot fall, and may stay level for
+    long, as between outages. Also gives the number of deliveries that were sent before the view.
     """
     given, place = messages.candidates, np.arange(len(messages.in_turn))
     vanishing = (1 - messages.real - messages.loop).sum() / max(len(messages.real), 1)
     if vanishing < 1e-9 or not len(place):
         # A pool may hold a message through a quiet night, for longer than its usual law allows.
-        return given.first * (not messages.is_held)
+        return given.first * (not messages.is_held), messages.inside_at_start
     width = int(min(messages.crowd / np.sqrt(vanishing), len(place))) + 1
-    skipped = np.rint(uniform_filter1d(messages.in_turn - place, width)).astype(int)
+    smooth = uniform_filter1d(messages.in_turn - place, width)
+    skipped = np.rint(isotonic_regression(smooth).x).astype(int)
     still_to_leave = given.last.searchsorted(given.last, "right") - place
-    return np.asarray(np.minimum(place + skipped, given.last - still_to_leave).clip(given.first))
+    first = np.minimum(place + skipped, given.last - still_to_leave).clip(given.first)
+    return np.asarray(first), int(max(-skipped[0], 0) * (messages.noise[0] > 0))
 
 
 def unmatchable(messages: Messages) -> float:
