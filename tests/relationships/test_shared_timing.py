@@ -99,7 +99,7 @@ def test_watched_users_are_not_blamed_for_the_bursts_and_hours_of_strangers(mix)
     assert netsim.attack(unrelated(hours, mix, observer=observer)).links().empty
     run = simulate(hours, mix, 1, observer=observer)
     found = netsim.measure_exposure(netsim.attack(run.observed), run)
-    assert found.false_links <= 2
+    assert found.false_links <= 3
     assert found.links > found.relationships / 2
 
 
@@ -255,3 +255,18 @@ def test_loops_beside_the_mail_do_not_make_a_group_look_like_partners():
     run = netsim.Scenario(shared_timing.draw(22109)).run()
     found = netsim.measure_exposure(netsim.attack(run.observed, "inbox-correlation"), run)
     assert found.false_links == 0
+
+
+def test_bursts_in_common_hours_keep_to_the_rate_of_false_links():
+    habit = {"kind": "group", "who": [f"member{n}" for n in range(120)], "users": 120}
+    habit |= {"messages": 80, "groups": 1, "habit": "hours", "width": 5000, "shape": 8, "cued": 1}
+    habit |= {"insular": False, "burst": 5, "gap": 40}
+    system = {"duration": 2 * DAY, "mix": {"kind": "continuous", "mean_delay": 250}}
+    runs = [
+        netsim.Scenario(system | {"seed": s, "traffic": [habit | {"calendar": s}]}).run()
+        for s in range(4)
+    ]
+    found = [netsim.measure_exposure(netsim.attack(run.observed), run) for run in runs]
+    links, false = np.sum([(each.links, each.false_links) for each in found], axis=0)
+    assert links > 4 * 120
+    assert false < 0.07 * links

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from netsim.solvers.bayes.belief_propagation import CLEAR, HOPELESS, SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.posterior import Posterior
-from netsim.solvers.bayes.shared_timing import blamed_for_timing, overdrawn
+from netsim.solvers.bayes.shared_timing import blamed_for_timing, lead_over_decoys, overdrawn
 from netsim.solvers.bayes.sources import Sources
 from netsim.solvers.bayes.twins import with_twins
 from netsim.solvers.chance import FALSE_ALARM_RATE, as_good, doubt_of_odds, doubt_of_z, surplus
@@ -55,7 +55,7 @@ def mixture_posterior(
     ceiling = np.exp(log_share + 2 * deviation * math.sqrt(clumping)) / noticed
 
     fits, is_twin, is_tied = with_twins(fit, prior, fits, clumping)
-    by_chance = as_good(fits.odds, decoys.odds)
+    by_chance = as_good(fits.odds, decoys.odds) * lead_over_decoys(fit, prior)
     by_timing = blamed_for_timing(fit, prior, sent, fits, decoys)
     # What shared timing may explain is left open and not ruled out, or it would measure as safe.
     open_to = doubt_of_odds(fits.odds, np.maximum(by_chance, by_timing))

@@ -12,7 +12,7 @@ from scipy import special
 from scipy.sparse import csr_array, eye_array
 
 from netsim.base.arrays import Floats, Ints
-from netsim.solvers.bayes.belief_propagation import SharePrior
+from netsim.solvers.bayes.belief_propagation import CLEAR, LIKELY, SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.sources import Sources, convolved, real_sends, rows_of
 from netsim.solvers.chance import CONTROL_MESSAGES, TAIL, as_good, beats, departed, rescaled
@@ -31,8 +31,7 @@ def blamed_for_timing(
     links = fits.where(fits.odds > 0)
     if senders < 2 or not len(links.odds):
         return np.zeros(len(fits.odds))
-    order = np.random.default_rng(0).permutation(senders)
-    chosen = order[: sent.sum(axis=0)[order].cumsum().searchsorted(CONTROL_MESSAGES) + 1]
+    chosen = _some(sent.sum(axis=0))
     usual = prior._replace(odds=np.full(senders, np.median(prior.odds)))
     tried = joined(
         Fitter(control, csr_array(-eye_array(senders)))(fold, usual)
@@ -41,11 +40,7 @@ def blamed_for_timing(
     blamed, by_chance = tried.where(tried.source % senders != tried.receiver).split(senders)
     if not sources.is_partial:
         # Partners write at the same times, and here the totals show that they write to each other.
-        surest = fits.where(np.argsort(fits.odds))
-        partner = np.full(senders + 1, -1)
-        partner[sources.as_sender[surest.receiver]] = surest.source
-        one, other = blamed.source, blamed.receiver
-        blamed = blamed.where((one != partner[other]) & (other != partner[one]))
+        blamed = blamed.where(~np.isin(blamed.cells(senders), _partners(sources, fits, senders)))
         # With every sender in view, no inbox lacks its own, so only clearly shared timing counts.
         if not beats(blamed.odds, by_chance.odds):
             return np.zeros(len(fits.odds))
@@ -62,6 +57,26 @@ def blamed_for_timing(
     return max(1 - float(explained), 0) * scale * as_good(fits.odds, odds)
 
 
+def lead_over_decoys(fit: Fitter, prior: SharePrior) -> float:
+    """Give the factor by which strangers outscore decoys, as inboxes under shuffled names show.
+
+    A send helps to set off a batch, and a decoy's does not. In a partial view no watched sender
+    explains most of that batch, so the one who set it off is credited.
+    """
+    sources, (senders, receivers) = fit.sources, fit.known.shape
+    if not (sources.is_partial and sources.is_crowded):
+        return 1
+    starts, rows, counts = sources.by_receiver
+    rng, times = np.random.default_rng(0), counts.astype(int)
+    names = rng.permutation(np.arange(receivers).repeat(np.diff(starts)).repeat(times))
+    shape = receivers, len(sources.tick)
+    inboxes = csr_array((np.ones(len(names)), (names, rows.repeat(times))), shape)
+    control = Fitter(sources._replace(by_receiver=rows_of(inboxes)), csr_array(fit.known.shape))
+    tried = control(_some(fit.received), prior).split(senders)
+    more, fewer = (np.count_nonzero(each.odds > LIKELY) + TAIL for each in tried)
+    return max(float(more / fewer), 1)
+
+
 def overdrawn(sources: Sources, fits: Fits, clumping: float) -> Floats:
     """Give each pair the share of its sender's credited mail that is clearly more than they sent.
 
@@ -71,6 +86,22 @@ def overdrawn(sources: Sources, fits: Fits, clumping: float) -> Floats:
     total = np.bincount(fits.source, share)
     error = np.sqrt(clumping * np.bincount(fits.source, share**2 * fits.variance))
     return np.asarray(1 - 1 / (total - error).clip(1))[fits.source]
+
+
+def _partners(sources: Sources, fits: Fits, senders: int) -> Ints:
+    """Give, both ways, each user with the clear senders of their inbox, or its likeliest."""
+    best = np.full(len(sources.as_sender), -np.inf)
+    np.maximum.at(best, fits.receiver, fits.odds)
+    user = sources.as_sender[fits.receiver]
+    is_partner = (fits.odds >= best.clip(max=CLEAR)[fits.receiver]) & (user >= 0)
+    one, other = fits.source[is_partner].astype(np.int64), user[is_partner]
+    return np.append(one * senders + other, other * senders + one)
+
+
+def _some(messages: Floats) -> Ints:
+    """Draw users until they have `CONTROL_MESSAGES` between them."""
+    order = np.random.default_rng(0).permutation(len(messages))
+    return order[: messages[order].cumsum().searchsorted(CONTROL_MESSAGES) + 1]
 
 
 def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple[Ints, Sources]]:

@@ -9,18 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from netsim.base.arrays import Bools, Floats, Ints
+from netsim.base.arrays import Floats, Ints
 from netsim.base.compiled import compiled_with
-from netsim.solvers.chance import offsets
-from netsim.solvers.rounds import Counts, SystemModel, model_of
+from netsim.solvers.bayes.decoys import decoy_rounds
+from netsim.solvers.rounds import Counts, model_of
 from netsim.solvers.rounds.clocks import Clock
 from netsim.trace.observed import Observed
 
 SCREENED, FITTED = 0.9, 0.999  # the shares of the delay law that each step looks through
-SHIFT = 10  # a decoy's least shift, in lengths of the delay law
+SHIFT = 10  # a decoy's usual least shift, in lengths of the delay law
 # Among fewer senders, "everyone writes to this receiver" is a finding, and no background.
 CROWD = 10
-DAY = 86_400
 HALVINGS = 12  # in the search for the share of deliveries that follow the sends
 SPELL = 0.02  # of the time in view
 DECOYS_FIRST = 1 - 1e-6  # scales a decoy's spread, so that it wins ties in a screen
@@ -62,6 +61,7 @@ class Sources(NamedTuple):
     has_loops: bool
     is_balanced: bool
     is_partial: bool
+    is_crowded: bool
 
 
 def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: bool) -> Sources:
@@ -77,15 +77,14 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
     ticks_a_round = max((stays.tick[-1] - stays.tick[0]) / max(np.ptp(counts.rounds), 1), 1e-9)
     width = max((near - soonest) / ticks_a_round, 1)
     busy = np.ptp(np.quantile(counts.rounds, [0.1, 0.9]))
-    shift, lap = _shifts(model, senders, SHIFT * width, seed)
-    copied, moved = _moved(counts.rounds[real.row], shift[real.col], lap, clock)
+    moved = decoy_rounds(counts.rounds[real.row], real.col, real.data, clock, SHIFT * width, seed)
     later = counts.rounds.searchsorted(moved).clip(max=len(counts.rounds) - 1)
     decoy_tick = stays.tick[later] - (counts.rounds[later] - moved)
 
-    source = np.concatenate([real.col, real.col[copied] + senders, loops.col + 2 * senders])
-    weight = np.concatenate([real.data, real.data[copied], loops.data])
+    source = np.concatenate([real.col, real.col + senders, loops.col + 2 * senders])
+    weight = np.concatenate([real.data, real.data, loops.data])
     tick = np.concatenate([stays.tick[real.row], decoy_tick, stays.tick[loops.row]])
-    del copied, moved, later, decoy_tick
+    del moved, later, decoy_tick
     ticks = np.unique(tick)
     place = ticks.searchsorted(tick).astype(np.int32)
     sends = csr_array((weight, (source, place)), (3 * senders, len(ticks)))
@@ -134,6 +133,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         has_loops=bool(counts.loops.nnz or model.has_background),
         is_balanced=model.conserves_messages,
         is_partial=not sees_all_senders,
+        is_crowded=model.is_crowded,
     )
 
 
@@ -149,36 +149,6 @@ def _blended(due: Floats, steady: Floats, delivered: Floats) -> Floats:
         blend = steady + share * gain
         low, high = (share, high) if delivered @ (gain / blend) > 0 else (low, share)
     return blend
-
-
-def _shifts(model: SystemModel, senders: int, least: float, seed: int) -> tuple[Ints, int]:
-    """Draw each decoy's shift, and give the lap after which it wraps round. All are in rounds."""
-    rounds = model.clock.stop - model.clock.first
-    least, day = min(least, rounds / 4), DAY * rounds / _seconds(model.clock)
-    drawn = offsets(senders, least, 2 * least, seed)
-    if model.ends_on_count or 24 * least <= day or rounds <= 2.5 * day:
-        return np.rint(drawn).astype(np.int64), rounds
-    # A shift of hours would lose the user's daily rhythm, and one of whole days keeps it.
-    drawn = np.sign(drawn) * np.ceil(np.abs(drawn) / day).clip(max=rounds / day // 2) * day
-    # It keeps the hour but not the minute, or a scheduled job would be its own decoy.
-    drawn += offsets(senders, 0, day / 48, seed + 1)
-    return np.rint(drawn).astype(np.int64), round(rounds / day // 1 * day)
-
-
-def _moved(sent_in: Ints, shift: Ints, lap: int, clock: Clock) -> tuple[Ints, Ints]:
-    """Give the sends that a decoy copies, and their new rounds.
-
-    The end of the view that a shift leaves empty is filled from one `lap` away.
-    """
-    moved = sent_in + shift
-    wrapped = moved - np.sign(shift) * lap
-
-    def in_view(rounds: Ints) -> Bools:
-        return (clock.first <= rounds) & (rounds < clock.stop)
-
-    kept = np.flatnonzero(in_view(moved))
-    filling = np.flatnonzero(in_view(wrapped) & ~in_view(wrapped - shift))
-    return np.append(kept, filling), np.append(moved[kept], wrapped[filling])
 
 
 def _seconds(clock: Clock) -> float:
