@@ -31,7 +31,10 @@ def conserves_messages(system: System) -> bool:
     """Say whether each send seen is one delivery seen, and the other way round."""
     dummies = any(
         any(cover.mix_dummies.values())
-        or any(real + cover.loop_share.get(name, 0) < 1 for name, real in cover.real_share.items())
+        or any(
+            real + cover.loop_share.get(name, 0) < 1 - 1e-9  # two rounded shares may miss 1
+            for name, real in cover.real_share.items()
+        )
         for cover in system.cover
     )
     missed = system.arrival * system.seen_sends * system.seen_deliveries < 1
