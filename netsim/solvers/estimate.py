@@ -223,10 +223,12 @@ class Estimate:
         return self._table("related") if "related" in self.values else None
 
     def main_contacts(self) -> "pd.Series[str]":
-        """Name the receiver who has the greatest share of each sender's profile."""
+        """Name the receiver, other than themself, with the greatest share of each profile."""
         rows, width = np.arange(len(self.senders)), len(self.blind)
         column = np.full(len(rows), self.blind.to_numpy().argmax())
-        shares, edges = self.values["probability"], self.cells.searchsorted(rows * width)
+        is_own = self.receivers.get_indexer(self.senders)[self.cells // width] == self.cells % width
+        shares = np.where(is_own, -np.inf, self.values["probability"])
+        edges = self.cells.searchsorted(rows * width)
         counts = np.diff(edges, append=len(shares))
         if len(shares):
             most = np.maximum.reduceat(shares, edges[counts > 0])

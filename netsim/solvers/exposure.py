@@ -20,7 +20,7 @@ FALSE_LINK_RATE = 0.05
 class Exposure:
     """What an attack gives away about the users whom the observer watched, beside a blind guess.
 
-    Of the `senders`, the main contact is `named` for some: nobody gets more of the sender's
+    Of the `senders`, the main contact is `named` for some: nobody else gets more of the sender's
     messages than the receiver whom the attack puts first. Of the `relationships`, some are `found`:
     they lie in the longest run of the attack's ranking in which at most `false_link_rate` of the
     pairs are unrelated. A blind guess ranks receivers by their deliveries. `links` counts the
@@ -163,7 +163,8 @@ def _found(evidence: Floats, related: Any, pairs: Any, false_link_rate: float) -
 def main_contacts(estimate: Estimate, truth: pd.DataFrame) -> pd.DataFrame:
     """Hold the receivers that an attack names against the `true_shares` of some senders."""
     shares = truth.set_index(["sender", "receiver"])["share"]
-    most = shares.groupby("sender").max()
+    is_own = (truth["sender"].astype(str) == truth["receiver"].astype(str)).to_numpy()
+    most = shares[~is_own].groupby("sender").max()
     senders = most.index
 
     def true_share(receivers: Any) -> Floats:

@@ -19,16 +19,23 @@ from netsim.trace.observed import Observed
 DISTANCES = 2.0 ** np.arange(-12, 3)  # upper edges of bins, in a sender's mean gaps
 LEAST = 0.02  # no send is ruled out as either real or a dummy
 STEPS = 12
+MOSTLY_ANSWERS = 0.5  # a chance of being unprompted
 STEADY = 0.9  # with a larger share of steady sends, bursts hide nothing
 
 
-def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = False) -> Counts:
+def with_activity(
+    observed: Observed, counts: Counts, *, cover_bursts: bool = False, backlogs: bool = False
+) -> Counts:
     """Move the expected dummies and loops from senders' busy moments to their quiet ones.
 
     If hidden `cover_bursts`, they move the other way. Without bursts, `counts` itself comes back.
+    Quick answers are no loops, and are left out of `sent`, unless they may be the `backlogs` of
+    clients who come online, and so mark the deliveries that waited.
     """
     system, model = observed.system, model_of(observed)
-    if not (system.hidden_cover or (model.cover.real < 1).any()):
+    has_cover = system.hidden_cover or (model.cover.real < 1).any()
+    may_answer = system.hidden_cover or (model.is_smooth and not backlogs)
+    if not (has_cover or may_answer):
         return counts
     times, sender = observed.sent.arrays()
     rounds = model.clock.of_sends(times, 0)
@@ -40,6 +47,15 @@ def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = Fa
     def table(weights: Floats) -> csr_array:
         return csr_array((weights, (row, sender)), counts.sent.shape)
 
+    unprompted = np.ones(len(row))
+    if may_answer:
+        # A round hides the order, so a quick answer would pass for the loop that became its cause.
+        a_round = (observed.end - observed.start) / (model.clock.stop - model.clock.first)
+        unprompted = _unprompted(observed, a_round)[seen]
+    if not system.hidden_cover and (unprompted < MOSTLY_ANSWERS).any():
+        counts = replace(counts, sent=table((unprompted >= MOSTLY_ANSWERS).astype(float)))
+    if not has_cover:
+        return counts
     steadiness = _steadiness(times[seen], sender, observed.start, observed.end)
     real, loop = (chances[seen] for chances in model.send_chances())
     if cover_bursts:
@@ -54,12 +70,9 @@ def with_activity(observed: Observed, counts: Counts, *, cover_bursts: bool = Fa
         dummy = _weighed(1 - real, steadiness)
         real, loop = 1 - dummy, loop * dummy / (1 - real).clip(1e-9)
         real = np.minimum(real * _rhythm(observed, times[seen], real, loop), 1)
+    # Where only bursts may be loops, bursts of answers would outweigh all the other sends.
+    loop = loop * unprompted ** (1 + cover_bursts)
     if system.hidden_cover:
-        # A round hides the order, so a quick answer would pass for the loop that became its cause.
-        a_round = (observed.end - observed.start) / (model.clock.stop - model.clock.first)
-        unprompted = _unprompted(observed, a_round)[seen]
-        # Where only bursts may be loops, bursts of answers would outweigh all the other sends.
-        loop = loop * unprompted ** (1 + cover_bursts)
         # Only a program answers in no time, as with a receipt.
         is_automatic = _unprompted(observed, _tick(times, observed.end - observed.start)) < LEAST
         chosen = real * np.where(is_automatic[seen], LEAST, 1)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from netsim.base.arrays import Floats
 from netsim.errors import InputError
-from netsim.solvers.bayes.messages import TRIES, Messages, messages_of
+from netsim.solvers.bayes.messages import CLUMPED, TRIES, Messages, messages_of
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.state import unmatchable
 from netsim.solvers.chance import discoveries
@@ -106,14 +106,18 @@ def bayes(
     if may_match(observed) and (insists or few or _is_unfinished(posterior, sent, known.shape[1])):
         messages = messages_of(observed, counts)
         is_sharp = messages.crowd < np.clip(len(sent) / 2, *CROWDS)
-        if insists or (is_sharp and unmatchable(messages) < MISFIT + 2 * model.unmatched):
+        # Chains that may choose which sends were real give part of a burst to a stranger's dummies.
+        is_slack = messages.vanishing > SOME and posterior.diagnostics["clumping"] > CLUMPED
+        if insists or (
+            is_sharp and not is_slack and unmatchable(messages) < MISFIT + 2 * model.unmatched
+        ):
             stops = [sweeps] if sweeps else _stops(messages)
             chained = matching_posterior(
                 *(messages, known.toarray(), stops, chains, seed),
                 lambda done: progress(part + (1 - part) * done),
             )
-            posterior = posterior.refined(chained, known.shape[1])
-            diagnostics["solver"] = "matching"
+            posterior = posterior.refined(chained, observed.sent.names, observed.delivered.names)
+            diagnostics["solver"] = "matching" if "sweeps" in posterior.diagnostics else "mixture"
     if diagnostics["solver"] == "mixture" and solver == "auto" and "misfit" not in diagnostics:
         posterior = with_replies(
             observed,

@@ -97,6 +97,11 @@ class Messages:
         sizes = self.candidates.last - self.candidates.near
         return float(sizes.sum() / max(len(sizes), 1))
 
+    @property
+    def vanishing(self) -> float:
+        """The share of sends that are never seen to leave."""
+        return float((1 - self.real - self.loop).sum() / max(len(self.real), 1))
+
     def pairs(self, source: Ints) -> tuple[Ints, Ints]:
         """Give the sender and receiver of each match, but for loops, which are no relationship."""
         given, delivery = self.candidates, np.flatnonzero(source >= 0)

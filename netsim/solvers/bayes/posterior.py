@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from netsim.base.arrays import Floats, Ints
-from netsim.solvers.chance import verdicts
+from netsim.solvers.chance import FALSE_LINK_RATE, verdicts
+from netsim.solvers.classification import mirrored
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.rounds import tally
 from netsim.trace.observed import Observed
@@ -15,6 +17,7 @@ from netsim.trace.system import System
 
 TAIL = 0.025
 NEVER_DRAWN = 1e-3
+MOST_OWN_MAIL = 0.1  # people send a smaller share to themselves
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,13 @@ class Posterior:
             np.empty(0, np.int64), none, none, none, none, none, np.ones(senders), diagnostics
         )
 
-    def refined(self, drawn: "Posterior", receivers: int) -> "Posterior":
-        """Believe a sampler's pairs. Those that it never drew stay, at the foot of the ranking."""
+    def refined(self, drawn: "Posterior", senders: pd.Index, receivers: pd.Index) -> "Posterior":
+        """Believe a sampler's pairs. Those that it never drew stay, at the foot of the ranking.
+
+        It scores a pair by its messages. If it has clearly failed, this posterior comes back.
+        """
         cells = np.union1d(self.cells, drawn.cells)
+        row, column = np.divmod(cells, len(receivers))
         here, there = cells.searchsorted(self.cells), cells.searchsorted(drawn.cells)
         doubt, score, z, share, deviation = np.zeros((5, len(cells)))
         doubt[here], z[here] = 1 - NEVER_DRAWN * (1 - self.doubt), self.z
@@ -57,8 +64,19 @@ class Posterior:
         doubt[there], score[there], share[there] = drawn.doubt, drawn.score, drawn.share
         deviation[there] = drawn.deviation * np.sqrt(self.diagnostics["clumping"])
         mean = (1 - doubt) * share
+        # Mail to oneself may be loops, or answers that seem to come before their cause.
+        is_own = senders.get_indexer(receivers)[column] == row
+        messages = (1 - doubt) * score
+        if messages[is_own].sum() > MOST_OWN_MAIL * messages.sum():
+            return self
+        doubt = np.maximum(doubt, is_own / 2)
+        if not drawn.diagnostics["converged"]:
+            # Messages and their replies hold each other in wrong pairs, which only the chains see.
+            plausible = self.cells[self.doubt < 1 - FALSE_LINK_RATE]
+            plausible = np.append(plausible, mirrored(plausible, senders, receivers))
+            doubt = np.maximum(doubt, np.isin(cells, plausible, invert=True) / 2)
         # A chain cannot move all of a pair's messages at once, so it tells twins apart by luck.
-        is_twin = np.isin(cells // receivers, self.twins)
+        is_twin = np.isin(row, self.twins)
         doubt = np.maximum(doubt, is_twin / 2)
         doubt[here] = np.where(is_twin[here] & (self.doubt <= 0.5), self.doubt, doubt[here])
         diagnostics = self.diagnostics | drawn.diagnostics
@@ -96,9 +114,11 @@ def _scales(total: Floats, linked: Ints, system: System) -> tuple[Floats, Floats
     That is 1, unless the real rate is hidden, or a rough delay law lost some messages of each pair.
     """
     scale = total.clip(1)
-    if system.partial:  # with hidden cover too, nothing says how few of the sends are real
-        return scale, np.full(len(total), 1e-9 if system.hidden_cover else 1)
-    if system.hidden_cover and len(linked):
-        scale = total.clip(np.median(total[linked]))
-        scale[linked] = total[linked]
-    return scale, np.minimum(scale, np.clip(np.median(total), 0.25, 1))
+    least = np.full(len(total), 1 if system.partial else np.clip(np.median(total), 0.25, 1))
+    if not system.hidden_cover:
+        return scale, least
+    # Only a sender's links, in a full view, say how few of their sends are real.
+    is_known = np.isin(np.arange(len(total)), linked) & (not system.partial)
+    if is_known.any():
+        scale = np.where(is_known, total, total.clip(np.median(total[linked])))
+    return scale, np.where(is_known, np.minimum(scale, least), 1e-9)

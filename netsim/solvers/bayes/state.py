@@ -73,11 +73,10 @@ def _earliest(messages: Messages) -> tuple[Ints, int]:
     long, as between outages. Also gives the number of deliveries that were sent before the view.
     """
     given, place = messages.candidates, np.arange(len(messages.in_turn))
-    vanishing = (1 - messages.real - messages.loop).sum() / max(len(messages.real), 1)
-    if vanishing < 1e-9 or not len(place):
+    if messages.vanishing < 1e-9 or not len(place):
         # A pool may hold a message through a quiet night, for longer than its usual law allows.
         return given.first * (not messages.is_held), messages.inside_at_start
-    width = int(min(messages.crowd / np.sqrt(vanishing), len(place))) + 1
+    width = int(min(messages.crowd / np.sqrt(messages.vanishing), len(place))) + 1
     smooth = uniform_filter1d(messages.in_turn - place, width)
     skipped = np.rint(isotonic_regression(smooth).x).astype(int)
     still_to_leave = given.last.searchsorted(given.last, "right") - place

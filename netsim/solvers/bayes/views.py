@@ -65,7 +65,7 @@ class Mixtures(NamedTuple):
         given, counts = counts, counts or model.counts()
         if not len(counts.rounds):  # the view ends before the first round does
             return Solved(view, counts, Posterior.blank(senders, {}), np.zeros(senders))
-        weighed = given or with_activity(view, counts)
+        weighed = given or with_activity(view, counts, backlogs=bool(self.observed.system.prompt))
         # A view that sets some deliveries aside is partial, though no sender is hidden.
         sources = sources_of(view, weighed, self.seed, not self.observed.system.partial)
         prompt = None if view.system.prompt else self.observed.system.prompt
