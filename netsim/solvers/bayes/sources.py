@@ -1,7 +1,7 @@
 """An observation as the mixture solver reads it: who could have caused each delivery, and when.
 
 A source is a sender's real messages, a decoy, or a sender's loops, numbered in that order. A decoy
-is a sender shifted in time. It has the same bursts and rhythm, and no relationship.
+is a sender moved in time, who has no relationship.
 """
 
 from typing import NamedTuple
