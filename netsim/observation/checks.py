@@ -33,7 +33,8 @@ def shows_firings(replica: Replica, sample: DelaySample, deliveries: Floats, tic
     instants = (
         np.count_nonzero(np.diff(deliveries[deliveries <= replica.sends.arrays()[0][-1]])) + 1
     )
-    if instants > 1.4 * expected:
+    # Hidden dummies that seem to be dropped at the door may help to fill the mix.
+    if instants > 1.4 * expected / (1 if replica.observer.knows_dummies else replica.entering):
         raise InputError(
             f"the deliveries have {instants:,} distinct times, but this mix would fire only about "
             f"{expected:,.0f} times. Check its settings; if a batch takes a while to deliver, give "

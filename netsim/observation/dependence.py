@@ -96,14 +96,17 @@ def slope_of_totals(model: SystemModel) -> tuple[float, float]:
     return float(slope), float(error)
 
 
-def on_other_days(rows: Log) -> Log:
+def on_other_days(rows: Log, poll: float = 0.0) -> Log:
     """Put in place of each day's rows those of the next, or of the next week in a long log.
 
     That keeps each user's hours, and no link to any send. The last day takes the one before it.
+    Users who answer their mail send in step with their `poll`, so rows move by whole polls.
     """
     first, last = rows.time[[0, -1]]
     cycle = _WEEK if last - first > 4 * _WEEK else _DAY
-    if last - first < 2 * cycle:
+    if poll:
+        cycle = min(cycle, (last - first) / 2) // poll * poll
+    if not 0 < 2 * cycle <= last - first:
         return Log(rows.time[:0], rows.user[:0])
     later = rows.time >= first + cycle
     earlier = (rows.time > last - 2 * cycle) & (rows.time <= last - cycle)

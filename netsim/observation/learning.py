@@ -103,11 +103,15 @@ def learn_delays(
     *,
     stated: DelayLaw | None = None,
     by_count: bool = False,
+    poll: float = 0.0,
 ) -> Learnt | None:
-    """Find and fit the delay law, if the logs show one. `tick` is the unit of their rounding."""
+    """Find and fit the delay law, if the logs show one.
+
+    `tick` is the unit of their rounding, and `poll` the seconds between a client's fetches.
+    """
     sent, delivered = (Log(*side.arrays()) for side in (sends, deliveries))
     period = _period(delivered.time, tick) or period
-    control = on_other_days(delivered)
+    control = on_other_days(delivered, poll)
     if by_count:
         sent, delivered, control = (
             Log(sent.time.searchsorted(rows.time, "right").astype(float), rows.user)

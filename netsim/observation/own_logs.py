@@ -22,7 +22,7 @@ from netsim.observation import checks
 from netsim.observation.delay_law import Transit, closed_form, common_period
 from netsim.observation.learning import FILLING, Learnt, fires_on_count, learn_delays
 from netsim.observation.log_forms import rounding, without_acknowledgements
-from netsim.observation.monte_carlo import Replica
+from netsim.observation.monte_carlo import DelaySample, Replica
 from netsim.observation.public import cover_of, mailbox_waits, public_system, share_entering
 from netsim.solvers.rounds import DelayLaw, model_of, tally
 from netsim.trace.codes import DROP, LOOP, SENDER_DUMMY
@@ -94,10 +94,10 @@ def observe(
     sent, everything, share = _within_reach(tables, observer)
     delivered = without_acknowledgements(sent, everything)
     client_of = _clients(given.clients, sent, delivered)
+    covers = _covers(given.dummies, client_of, sent, delivered, observer)
     if any(client.rate and client.filler != "none" for client in given.clients):
         # Filled slots hide how much each user really sends.
         observer = observer.model_copy(update={"knows_dummies": False})
-    covers = _covers(given.dummies, client_of, sent, delivered, observer)
     tick = observer.resolution or rounding(sent.arrays()[0], delivered.arrays()[0])
     logs = _Logs(
         sent,
@@ -132,6 +132,10 @@ class _Logs:
     def _size(self) -> float:
         return float(self.sent.sizes().mean()) or 1.0
 
+    @property
+    def _has_mailboxes(self) -> bool:
+        return any(client.poll or client.online for client in self.clients)
+
     def as_stated(self) -> Observed:
         """Align the logs with the stated system, and test it."""
         sends, deliveries = self.sent.arrays()[0], self.delivered.arrays()[0]
@@ -140,24 +144,44 @@ class _Logs:
         in_view, size = self.watched * (1 - observer.miss), self._size
         replica = Replica(self.layout, observer, self.sent, in_view, entering, size)
         sample = replica.sample(most_runs=1)
-        is_sharp = checks.shows_firings(replica, sample, deliveries, self.tick)
+        is_sharp = not self._has_mailboxes and checks.shows_firings(
+            replica, sample, deliveries, self.tick
+        )
         if not is_sharp and self.tick > observer.resolution:
             observer = observer.model_copy(update={"resolution": self.tick})
             sample = replace(replica, observer=observer).sample(most_runs=1)
-        checks.check_lead(closed_form(replica), sends, deliveries)
+        if self._has_mailboxes:
+            waits = mailbox_waits(self.clients, len(sample.sent))
+            sample = sample._replace(delivered=sample.delivered + waits)
+        else:
+            checks.check_lead(closed_form(replica), sends, deliveries)
         delays = sample.delivered - sample.sent
-        delays += mailbox_waits(self.clients, len(delays)) if self.clients else 0
-        shift = checks.phase_shift(period, sample, deliveries, self.tick)
+        is_padded = any(client.is_padded for client in self.clients)  # then times show nothing
+        shift = 0.0 if is_padded else checks.phase_shift(period, sample, deliveries, self.tick)
         shift = shift or period or self._least_shift(np.nanmedian(np.r_[delays, 0]))
         longest = np.fmax.reduce(delays, initial=math.nan)
         window = checks.common_time(sends, deliveries, np.nan_to_num(longest, nan=math.inf))
         observed = replace(self, observer=observer)._observed(shift, window, None)
         observed = _updated(observed, strays=checks.unmatched_share(observed))
+        if is_padded:
+            words = f"{_in_words(model_of(observed).delay)}, as stated; padding hides them"
+            return _described(_updated(observed, untested=True), delays=words)
+        return self._tested(observed, replica, sample, shift)
 
-        stated = model_of(observed).delay
-        learnt = learn_delays(self.sent, self.delivered, self.tick, period, stated=stated)
-        if learnt and learnt.evidence != "pairs" and any(c.acks for c in self.clients):
-            learnt = None  # the totals show the acknowledgements' delays too
+    def _tested(
+        self, observed: Observed, replica: Replica, sample: DelaySample, shift: float
+    ) -> Observed:
+        """Keep the stated delays, unless the logs show others."""
+        period = common_period(self.layout)
+        stated, poll = model_of(observed).delay, observed.system.poll
+        if prompt := observed.system.prompt:  # backlogs are spread too thinly to show
+            stated = DelayLaw.of_quantiles(prompt.delay_quantiles)
+        learnt = learn_delays(
+            self.sent, self.delivered, self.tick, period, stated=stated, poll=poll
+        )
+        has_echoes = self._has_mailboxes or any(client.acks for client in self.clients)
+        if learnt and learnt.evidence != "pairs" and has_echoes:
+            learnt = None  # the totals also show acknowledgements, and users fetching their mail
         if learnt is None or learnt.evidence == "filling":
             checks.check_related(observed, sample, period)
         correction = learnt if learnt and learnt.contradicts(stated) else None

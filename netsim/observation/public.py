@@ -114,6 +114,8 @@ def share_entering(
         return 1.0
     if observer.knows_dummies:
         return float(np.mean([share for _, share in covers]))
+    if all(share >= 1 for _, share in covers):
+        return 1.0  # where dummies end is part of the design, though their rates are hidden
     return min(deliveries.count / max(sends.count, 1), 1)
 
 

@@ -225,7 +225,7 @@ class Estimate:
     def main_contacts(self) -> "pd.Series[str]":
         """Name the receiver, other than themself, with the greatest share of each profile."""
         rows, width = np.arange(len(self.senders)), len(self.blind)
-        column = np.full(len(rows), self.blind.to_numpy().argmax())
+        column = self.receivers.get_indexer(pd.Index(self.blind_contacts(self.senders)))
         is_own = self.receivers.get_indexer(self.senders)[self.cells // width] == self.cells % width
         shares = np.where(is_own, -np.inf, self.values["probability"])
         edges = self.cells.searchsorted(rows * width)
@@ -235,9 +235,17 @@ class Estimate:
             tops = np.flatnonzero(shares == most.repeat(counts[counts > 0]))
             row, best = np.divmod(self.cells[tops[tops.searchsorted(edges[counts > 0])]], width)
             column[row] = np.where(
-                most >= self.at("probability", row, column[row]), best, column[0]
+                most >= self.at("probability", row, column[row]), best, column[row]
             )
         return pd.Series(self.receivers[column], self.senders)
+
+    def blind_contacts(self, senders: pd.Index) -> "pd.Series[str]":
+        """Name for each sender the busiest receiver other than themself.
+
+        :meta private:
+        """
+        busiest = self.blind.nlargest(2).index
+        return pd.Series(busiest[0], senders).mask(senders == busiest[0], busiest[-1])
 
     def score(self, run: Run) -> Score:
         """Compare with what really happened in `run`, beside what a blind guess scores."""

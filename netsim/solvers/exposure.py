@@ -171,7 +171,7 @@ def main_contacts(estimate: Estimate, truth: pd.DataFrame) -> pd.DataFrame:
         pairs = pd.MultiIndex.from_arrays([senders, receivers])
         return shares.reindex(pairs, fill_value=0).to_numpy()
 
-    busiest = pd.Series(estimate.blind.idxmax(), senders)
+    busiest = estimate.blind_contacts(senders)
     named = estimate.main_contacts().reindex(senders).fillna(busiest)
     rows = estimate.senders.get_indexer(senders)
     shown = estimate.at(
@@ -179,7 +179,7 @@ def main_contacts(estimate: Estimate, truth: pd.DataFrame) -> pd.DataFrame:
     )
     columns = {
         "named": named,
-        "estimated": np.where(rows >= 0, shown, estimate.blind.max()),
+        "estimated": np.where(rows >= 0, shown, estimate.blind[busiest]),
         "true": true_share(named),
         "is_right": np.isclose(true_share(named), most),
         "blind_is_right": np.isclose(true_share(busiest), most),

@@ -49,9 +49,12 @@ def test_the_counts_match_brute_force(observed, scores, counts, rate):
 
     cuts = [counts[scores >= cut] > 0 for cut in np.unique(scores)]
     assert found.found == max([0, *(cut.sum() for cut in cuts if (~cut).sum() <= rate * len(cut))])
-    named = counts[np.arange(4), (scores + np.arange(4) / 10).argmax(axis=1)]
-    assert found.named == ((named == counts.max(axis=1)) & (named > 0)).sum()
-    assert (found.senders, found.relationships) == (counts.any(axis=1).sum(), len(truth))
+    is_other = ~np.eye(4, dtype=bool)  # nobody is their own main contact
+    to_others = counts * is_other
+    shares = np.where(is_other, scores + np.arange(4) / 10, -1)
+    named = counts[np.arange(4), shares.argmax(axis=1)]
+    assert found.named == ((named == to_others.max(axis=1)) & (named > 0)).sum()
+    assert (found.senders, found.relationships) == (to_others.any(axis=1).sum(), len(truth))
 
 
 def test_the_slope_of_a_timed_mix_is_one_over_the_root_of_its_period():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import netsim
+from netsim.solvers.rounds import model_of
 
 POOL = netsim.BinomialPoolMix(period=60, alpha=0.5)
 THRESHOLD = netsim.ThresholdMix(threshold=8)
@@ -179,3 +180,52 @@ def test_ample_logs_lose_nothing_to_the_allowance_for_strays(run):
     found, direct = (netsim.attack(each, solver="mixture") for each in (observed, run.observed))
     np.testing.assert_allclose(found.profiles, direct.profiles, atol=0.003)
     assert found.score(run).mse < 1.1 * direct.score(run).mse
+
+
+def with_clients(mix, clients, seed=1, **habits):
+    simulation = netsim.Simulation(mix, clients=clients, seed=seed)
+    simulation.add_traffic(netsim.Population(users=25, rate=0.001, contacts=3, **habits))
+    return simulation
+
+
+@pytest.mark.parametrize("mix", [netsim.ThresholdMix(threshold=20), netsim.TimedMix(period=200)])
+@pytest.mark.parametrize(
+    "clients",
+    [
+        netsim.Clients(poll=600),
+        netsim.Clients(online=netsim.Sessions(on=3600, off=3600)),
+        netsim.Clients(rate=0.003),
+        netsim.Clients(poll=600, poll_size=2),
+    ],
+    ids=["polls", "offline", "filler", "padding"],
+)
+def test_the_true_clients_are_not_refused(mix, clients):
+    run = with_clients(mix, clients).run(until="2 days")
+    observed = netsim.observe(*logs(run), mix, clients=clients)
+    assert "as stated" in observed.system.description["delays"]
+    direct, found = (
+        netsim.measure_exposure(netsim.attack(each, "bayes", solver="mixture"), run)
+        for each in (run.observed, observed)
+    )
+    assert found.named >= direct.named - 5
+    assert found.false_links <= 3
+
+
+def test_answers_in_step_with_polls_are_not_taken_for_the_delay():
+    mix, clients = netsim.ContinuousMix(mean_delay=1000), netsim.Clients(poll=6000)
+    simulation = with_clients(mix, clients)
+    for name in simulation.users:
+        simulation.add_user(name, netsim.Reply(chance=0.45, think=60))
+    observed = netsim.observe(*logs(simulation.run(until="2 days")), mix, clients=clients)
+    assert "as stated" in observed.system.description["delays"]
+
+
+@pytest.mark.parametrize("network", [netsim.Network(), netsim.Cascade(length=2)])
+def test_hidden_drops_help_to_fill_a_mix(network):
+    hidden = netsim.Observer(knows_dummies=False)
+    run = simulate(THRESHOLD, network=network, dummies=netsim.Dummies(drops=0.02), observer=hidden)
+    real = run.messages.query("kind == 'real'")
+    delay = (real["delivered"] - real["sent"]).mean()
+    assert model_of(run.observed).delay.mean == pytest.approx(delay, rel=0.2)
+    observed = netsim.observe(*logs(run), THRESHOLD, network, observer=hidden)
+    assert netsim.measure_exposure(netsim.attack(observed), run).named == 8
