@@ -36,7 +36,8 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
     share = 1 / (1 + len(others) / 4)
     found = [attack(observed, "bayes", progress=lambda done: progress(share * done), **options)]
     if found[0].diagnostics.get("misfit"):
-        return replace(found[0], why="the logs do not fit the system, so no method was believed")
+        why = "the logs do not fit the system, so no method was believed"
+        return replace(_combined(found, np.empty(0, np.int64)), why=why)
     for name in others:
         found.append(attack(observed, name))
         progress(share * (1 + (len(found) - 1) / 4))
