@@ -60,8 +60,11 @@ def check_lead(law: Rounds | Flushes | None, sends: Floats, deliveries: Floats) 
 
 def phase_shift(
     period: float | None, sample: DelaySample, deliveries: Floats, tick: float
-) -> float:
-    """Give what to add to every time, so that the mixes fire at multiples of their period."""
+) -> float | None:
+    """Give what to add to every time, so that the mixes fire at multiples of their period.
+
+    That is None if the firings leave no mark on the deliveries.
+    """
     expected_times = sample.delivered[np.isfinite(sample.delivered)]
     if not period or period < 2 * tick or not len(expected_times):
         return 0.0
@@ -72,7 +75,7 @@ def phase_shift(
             "exact; if links spread the deliveries out, give network.latency a distribution"
         )
     if abs(expected) < 0.1:
-        return 0.0  # the firings leave no mark, so their phase hardly matters
+        return None
     shift = float(np.angle(expected * found.conjugate()) / (2 * np.pi) * period)
     # What is sent at the instant of a firing must not come out a rounding error before it.
     return (round(shift / tick) * tick if tick else shift + 1e-6 * period) % period

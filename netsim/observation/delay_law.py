@@ -72,7 +72,7 @@ def delay_law(
     if by_count and resolution * len(seen) <= seen[-1] - seen[0]:
         law = by_messages(sent, delivered, seen, replica.sends.count)
     else:
-        law = by_seconds(sent, delivered, replica.layout, resolution)
+        law = by_seconds(sent, delivered, replica.layout, resolution, replica.knows_phase)
         if replica.is_crowded:
             law = law.model_copy(update={"crowding": _crowding(law, sample) * replica.in_view})
     return Transit(law, sample.arrival, quantiles, 1 - sample.injected)
@@ -142,12 +142,14 @@ def by_messages(sent: Floats, delivered: Floats, seen: Floats, sends: int) -> Ro
     return _tabulate(rounds, period=width, clock="messages", after=after, crowding=0)
 
 
-def by_seconds(sent: Floats, delivered: Floats, layout: Layout, resolution: float) -> Rounds:
+def by_seconds(
+    sent: Floats, delivered: Floats, layout: Layout, resolution: float, knows_phase: bool = True
+) -> Rounds:
     """Tabulate a sample of delays in rounds of equal length."""
     delays = delivered - sent
     after, longest = np.quantile(delays, [0.001, 0.99])
     before = resolution / 2  # keeps rounded times off the edges of the bins
-    if (period := common_period(layout)) and period >= 2 * resolution:
+    if knows_phase and (period := common_period(layout)) and period >= 2 * resolution:
         # Bins follow the mixes' common clock, with each firing's deliveries in the middle of one.
         width = period * max(1, math.ceil((longest - after) / period / _MOST_SHARES))
         before += delay_quantiles(layout.edges[SENDERS][0].link.latency, np.array([0.5])).item()

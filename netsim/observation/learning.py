@@ -1,15 +1,17 @@
 """What two logs show of the delays between them, with nothing known of the system."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from netsim.base.arrays import Floats
+from netsim.base.arrays import Bools, Floats
 from netsim.network.topology import Layout
 from netsim.observation.correlogram import CLEAR, Anchors, Filling, FittedLaw, Lags, Log
-from netsim.observation.delay_law import Transit, by_messages, by_seconds
+from netsim.observation.delay_law import Transit, by_messages, by_seconds, phase
 from netsim.observation.dependence import (
     SIGNIFICANT,
     Peak,
@@ -22,9 +24,11 @@ from netsim.solvers.rounds.delays import DelayLaw, quantiles_of
 from netsim.trace.sightings import Sightings
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1_000_000
-_FEW = 0.1
+_MOST_INBOXES = 100
+_FEW, _MOSTLY = 0.1, 0.75
 _DRAWS = 200_000
-_MATERIAL = 0.15  # the largest gap between two cdfs; exponential means 1.5 times apart give this
+_MATERIAL = 0.15  # the largest gap between two cdfs
+_STRETCH = 1.5  # exponential means so many times apart give that gap
 _LIKELY = 3.84  # the chi-squared by which a law may fit worse, at 95%
 FILLING = 20  # sends before the first delivery, which show that the system began empty
 
@@ -55,6 +59,10 @@ class Learnt:
         excess = correlogram.misfit(stated) - correlogram.misfit(law)
         return excess > CLEAR and not self.confirms(stated)
 
+    def is_narrower_than(self, poll: float) -> bool:
+        """Say whether the law clearly lacks the spread of a uniform wait for a `poll`."""
+        return _STRETCH * self.fit.law.std < poll / math.sqrt(12)
+
     @property
     def is_rough(self) -> bool:
         """Say whether the law fits about as well if moved or stretched by enough to matter."""
@@ -62,7 +70,9 @@ class Learnt:
         chances = np.linspace(0, 1 - _MATERIAL, 50)
         step = (law.ppf(chances + _MATERIAL) - law.ppf(chances)).min()
         moved = [law.seconds - step, law.seconds + step]
-        moved += [law.seconds[0] + (law.seconds - law.seconds[0]) * k for k in (1.5, 1 / 1.5)]
+        moved += [
+            law.seconds[0] + (law.seconds - law.seconds[0]) * k for k in (_STRETCH, 1 / _STRETCH)
+        ]
         rivals = [DelayLaw(seconds, law.levels) for seconds in moved]
         return min(map(correlogram.misfit, rivals)) < correlogram.misfit(law) + _LIKELY
 
@@ -93,6 +103,23 @@ def fires_on_count(sends: Floats, deliveries: Floats, tick: float) -> bool:
         return False
     seconds, counts = np.diff(instants), np.diff(sends.searchsorted(instants, "right"))
     return bool(counts.std() * seconds.mean() < 0.8 * seconds.std() * counts.mean())
+
+
+def polling(deliveries: Sightings, tick: float) -> tuple[float, list[str]]:
+    """Give a period that many inboxes keep, each in a phase of its own, and those inboxes."""
+    time, user = deliveries.arrays()
+    time, user = time[:_MOST_ROWS], user[:_MOST_ROWS]
+    busiest = np.argsort(-np.bincount(user))[:_MOST_INBOXES]
+    periods = [period for each in busiest if (period := _period(time[user == each], tick))]
+    if len(periods) <= _FEW * len(busiest):
+        return 0.0, []
+    poll = statistics.median_low(periods)
+    if abs(phase(time, poll)) > 0.5:  # a timed mix
+        return 0.0, []
+    gaps: Floats = pd.Series(time).groupby(user).diff().to_numpy(float)
+    user, is_whole = user[gaps > 0], _is_whole(gaps[gaps > 0] / poll)
+    keeps = np.bincount(user, is_whole) > _MOSTLY * np.bincount(user)
+    return poll, deliveries.names[np.flatnonzero(keeps)].tolist()
 
 
 def learn_delays(
@@ -171,8 +198,12 @@ def _period(deliveries: Floats, tick: float) -> float | None:
     if len(gaps) < _FEWEST_ROWS / 5 or (period := np.quantile(gaps, 0.02)) <= 2 * tick:
         return None
     multiples = np.rint(gaps / period)
-    is_periodic = np.quantile(np.abs(gaps / period - multiples), 0.75) < 0.02
+    is_periodic = _is_whole(gaps / period).mean() >= _MOSTLY
     return float(gaps.sum() / multiples.sum()) if is_periodic else None
+
+
+def _is_whole(numbers: Floats) -> Bools:
+    return np.abs(numbers - np.rint(numbers)) < 0.02
 
 
 def _filling(sends: Floats, deliveries: Floats) -> Peak | None:

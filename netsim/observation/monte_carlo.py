@@ -56,7 +56,8 @@ class DelaySample(NamedTuple):
 class Replica:
     """Of all sends, the share `in_view` is seen, and the share `entering` gets into a pool.
 
-    The mixes add `mix_dummies` a second. Replays are numbered from 1, and differ in their seeds.
+    The mixes add `mix_dummies` a second. If the observer `knows_phase`, timed mixes fire at
+    multiples of their period. Replays are numbered from 1, and differ in their seeds.
     A `replay` takes every send at its own time, while a law needs only some stretches of them.
     """
 
@@ -67,6 +68,7 @@ class Replica:
     entering: float = 1.0
     size: float = 1.0
     mix_dummies: float = 0.0
+    knows_phase: bool = True
     replay: int = 0
 
     @property

@@ -132,11 +132,12 @@ def public_system(
     transit: "Transit | None" = None,
     clients: Sequence[Clients] = (),
     without_client: int = 0,
+    knows_phase: bool = True,
 ) -> System:
     """Describe a system to an attacker. `watched` is the share of its users that are in view.
 
     The `transit` is derived from the layout, unless it is given. `clients` has each user's, and so
-    many receivers are `without_client`.
+    many receivers are `without_client`. Whether the observer `knows_phase` is as for `Replica`.
     """
     has_dummies = any(cover.real_share or cover.mix_dummies for cover, _ in covers)
     is_scripted = any(client.script for client in clients)
@@ -150,7 +151,7 @@ def public_system(
     # What gateways add is listed with the mixes' dummies, but is padding or part of `entering`.
     is_listed = covers and not (hidden or any(c.acks or c.is_padded for c in clients))
     added = np.mean([sum(cover.mix_dummies.values()) for cover, _ in covers]) if is_listed else 0
-    replica = Replica(layout, observer, sends, in_view, entering, size, float(added))
+    replica = Replica(layout, observer, sends, in_view, entering, size, float(added), knows_phase)
     is_obscured = hidden or watched < 1
     law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=is_obscured)
     prompt, fetching = None, [*clients, *[_NO_CLIENT] * without_client]
@@ -172,6 +173,7 @@ def public_system(
         hidden_cover=hidden,
         ack_size=ack_size(clients),
         poll=max((client.poll for client in clients), default=0.0),
+        hidden_mail=any(client.is_padded for client in clients),
         prompt=prompt,
         **uneven,
         seen_deliveries=1 - observer.miss,

@@ -152,7 +152,7 @@ class _TrailRecorder:
             return piece
         keys = self._streams.keys(piece.packets["id"].to_numpy()[dummies])
         like = (self._streams.uniform(keys, "entry") * len(mixes)).astype(int)
-        added = dummies, mixes[like], sent[dummies] + latencies[like], np.nan
+        added: list[Any] = [dummies, mixes[like], sent[dummies] + latencies[like], np.nan]
         at = piece.packet.searchsorted(dummies)
         columns = (np.insert(old, at, new) for old, new in zip(piece[1:], added, strict=True))
         return Journeys(piece.packets, *columns)

@@ -44,9 +44,9 @@ def report(
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=60), seed=1)
-    >>> sim.add_traffic(netsim.Population(users=10, rate=0.01, contacts=3))
+    >>> sim.add_traffic(netsim.Population(users=20, rate=0.01, contacts=3))
     >>> report(sim.run(until="3 days"), method="least-squares").headline
-    'After 3 days, an observer can name the main contact of 10 of 10 senders.'
+    'After 3 days, an observer can name the main contact of 20 of 20 senders.'
     """
     if isinstance(source, str | os.PathLike):
         folder = Path(source)

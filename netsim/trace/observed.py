@@ -98,6 +98,7 @@ class Observed:
             return self
         law = dict(prompt) | {"arrival": self.system.arrival * prompt.share, "partial": True}
         del law["share"]
+        law["hidden_mail"] = self.system.poll > 0  # a full poll passes for a backlog
         system = self.system.model_copy(update=law | {"prompt": None})
 
         def is_no_backlog(time: Floats, user: Ints, size: Floats) -> Bools:

@@ -150,8 +150,10 @@ class System(Settings):
     notices one. `partial` says that some users are not watched at all. `strays` is the share of a
     real log's rows that may have no counterpart where the law puts it. Deliveries of `ack_size` are
     acknowledgements, which attacks pass over. Where clients `poll` every so many seconds, their
-    deliveries keep that period whoever writes to them. Where they go offline, only some
-    packets are `prompt`. The law is `untested` if real logs were too weak to confirm it.
+    deliveries keep that period whoever writes to them. An unknown share of `hidden_mail` adds no
+    delivery, as where it takes the place of padding. Where clients go offline, only some packets
+    are `prompt`. The law may be `learnt` from real logs, and is `untested` if they were too weak to
+    confirm it.
     Where the other sends decide much of a delay, as in a congested link, a `replay` predicts that
     part. `congestion` says whether there is such a link, and whether the replay tells its queue.
     `pair_quantiles` are the laws of pairs whose pinned route or poll sets them apart, after any
@@ -169,9 +171,11 @@ class System(Settings):
     strays: Probability = 0.0
     ack_size: FiniteFloat | None = None
     poll: Seconds = 0.0
+    hidden_mail: bool = False
     prompt: Prompt | None = None
     replay: ReplayedDelays | None = None
     congestion: Literal["none", "replayed", "unknown"] = "none"
     pair_quantiles: tuple[tuple[FiniteFloat, ...], ...] = Field(default=(), repr=False)
+    learnt: bool = False
     untested: bool = False
     description: dict[str, Any] = Field(default_factory=dict)

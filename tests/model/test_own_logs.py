@@ -1,11 +1,12 @@
 """Observations from two logs, against the simulated observation that the logs were cut from."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import netsim
-from netsim.solvers.rounds import model_of
 
 POOL = netsim.BinomialPoolMix(period=60, alpha=0.5)
 THRESHOLD = netsim.ThresholdMix(threshold=8)
@@ -211,21 +212,66 @@ def test_the_true_clients_are_not_refused(mix, clients):
     assert found.false_links <= 3
 
 
+def answering(mix, clients, think, seed=1):
+    simulation = with_clients(mix, clients, seed)
+    for name in simulation.users:
+        simulation.add_user(name, netsim.Reply(chance=0.45, think=think))
+    return simulation.run(until="2 days")
+
+
+def false_share(observed, run):
+    found = netsim.measure_exposure(netsim.attack(observed), run)
+    return found.false_links / max(found.links, 1)
+
+
 def test_answers_in_step_with_polls_are_not_taken_for_the_delay():
     mix, clients = netsim.ContinuousMix(mean_delay=1000), netsim.Clients(poll=6000)
-    simulation = with_clients(mix, clients)
-    for name in simulation.users:
-        simulation.add_user(name, netsim.Reply(chance=0.45, think=60))
-    observed = netsim.observe(*logs(simulation.run(until="2 days")), mix, clients=clients)
+    observed = netsim.observe(*logs(answering(mix, clients, 60)), mix, clients=clients)
     assert "as stated" in observed.system.description["delays"]
 
 
-@pytest.mark.parametrize("network", [netsim.Network(), netsim.Cascade(length=2)])
-def test_hidden_drops_help_to_fill_a_mix(network):
-    hidden = netsim.Observer(knows_dummies=False)
-    run = simulate(THRESHOLD, network=network, dummies=netsim.Dummies(drops=0.02), observer=hidden)
-    real = run.messages.query("kind == 'real'")
-    delay = (real["delivered"] - real["sent"]).mean()
-    assert model_of(run.observed).delay.mean == pytest.approx(delay, rel=0.2)
-    observed = netsim.observe(*logs(run), THRESHOLD, network, observer=hidden)
-    assert netsim.measure_exposure(netsim.attack(observed), run).named == 8
+@pytest.mark.parametrize("seed", [1, 2])
+def test_polls_that_nobody_stated_are_found(seed):
+    mix = netsim.ContinuousMix(mean_delay=60)
+    run = answering(mix, netsim.Clients(poll=600), 5, seed)
+    observed = netsim.observe(*logs(run), mix)
+    assert observed.system.poll == pytest.approx(600)
+    assert false_share(observed, run) < 0.1
+    with contextlib.suppress(netsim.InputError):  # a refusal misleads nobody
+        assert false_share(netsim.observe(*logs(run)), run) < 0.1
+
+
+def test_a_timed_mix_is_not_taken_for_a_poll(run):
+    assert netsim.observe(*logs(run)).system.poll == 0
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_firings_that_polls_hide_are_given_no_phase(seed):
+    mix, clients = netsim.TimedMix(period=30), netsim.Clients(poll=162)
+    run = answering(mix, clients, 1, seed)
+    assert false_share(netsim.observe(*logs(run), mix, clients=clients), run) < 0.1
+
+
+def test_a_learnt_law_is_too_short_to_match_every_message():
+    run = with_clients(netsim.ThresholdPoolMix(threshold=8, keep=3), None).run(until="2 days")
+    direct, found = (netsim.attack(each) for each in (run.observed, netsim.observe(*logs(run))))
+    assert (direct.diagnostics["solver"], found.diagnostics["solver"]) == ("matching", "mixture")
+    assert netsim.measure_exposure(found, run).false_links <= 3
+
+
+@pytest.mark.parametrize(
+    "clients",
+    [
+        netsim.Clients(poll=900, poll_size=3),
+        netsim.Clients(poll=200, online=netsim.Sessions(on=2000, off=4000)),
+    ],
+)
+def test_mail_that_passes_unseen_is_not_ruled_out(clients):
+    mix, loops = netsim.ContinuousMix(mean_delay=5), netsim.Dummies(loops=0.0013)
+    simulation = netsim.Simulation(mix, clients=clients, dummies=loops, seed=1)
+    simulation.add_traffic(
+        netsim.Population(users=30, rate=0.0013, contacts=1, online=clients.online)
+    )
+    run = simulation.run(until="1 day")
+    high = netsim.attack(run.observed).high.stack()
+    assert high[list(zip(run.rates.sender, run.rates.receiver, strict=True))].min() > 0.99

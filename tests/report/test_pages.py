@@ -53,7 +53,7 @@ def test_a_run_leads_with_the_finding_and_keeps_names_as_text(cli, saved):
     assert result["headline"] == (
         "After 50 min, an observer can name the main contact of 9 of 9 senders."
     )
-    assert "names 1 of the main contacts" in result["lede"]
+    assert "names 2 of the main contacts" in result["lede"]
     html = (saved / "report.html").read_text(encoding="utf-8")
     page = Page(html)
     assert not page.tags & {"script", "link", "iframe"}

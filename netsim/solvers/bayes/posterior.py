@@ -115,6 +115,9 @@ def _scales(total: Floats, linked: Ints, system: System) -> tuple[Floats, Floats
     """
     scale = total.clip(1)
     least = np.full(len(total), 1 if system.partial else np.clip(np.median(total), 0.25, 1))
+    # A system that was learnt may have cover, and a part of it has no totals to show how much.
+    if system.hidden_mail or (system.learnt and system.partial):
+        least = np.full(len(total), 1e-9)
     if not system.hidden_cover:
         return scale, least
     # Only a sender's links, in a full view, say how few of their sends are real.
