@@ -116,7 +116,7 @@ def polling(deliveries: Sightings, tick: float) -> tuple[float, list[str]]:
     poll = statistics.median_low(periods)
     if abs(phase(time, poll)) > 0.5:  # a timed mix
         return 0.0, []
-    gaps: Floats = pd.Series(time).groupby(user).diff().to_numpy(float)
+    gaps = np.asarray(pd.Series(time).groupby(user).diff(), float)
     user, is_whole = user[gaps > 0], _is_whole(gaps[gaps > 0] / poll)
     keeps = np.bincount(user, is_whole) > _MOSTLY * np.bincount(user)
     return poll, deliveries.names[np.flatnonzero(keeps)].tolist()
