@@ -8,6 +8,7 @@ import pandas as pd
 
 from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.wording import counted
+from netsim.solvers.chance import verdicts
 from netsim.solvers.classification import decided
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import cells_of, known_pairs
@@ -20,8 +21,8 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
     """Run `bayes`, with its `options`, and each other attack that may see what it cannot.
 
     A pair is linked if any of them links it, and takes its evidence from the surest, its `source`.
-    A sender's profile comes from the method that is surest of their main contact. `why` says which
-    evidence decided.
+    A sender's profile is the mean of theirs, weighted by how sure each is of the main contact,
+    unless one settles it. `why` says which evidence decided.
 
     >>> import netsim
     >>> sim = netsim.Simulation(netsim.TimedMix(period=1), seed=1)
@@ -48,43 +49,48 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
 def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
     """Add to the first estimate, which is that of `bayes`, what the others know better."""
     first, receivers = found[0], found[0].shape[1]
-    profiler = np.argmax([_confidence(each, first) for each in found], axis=0)
+    weights, profiler = _weights(found)
     added = [
         each.cells[
             each.values["linked"]
-            | (profiler[each.cells // receivers] == k) & (each.values["probability"] > 1e-3)
+            | (weight[each.cells // receivers] * each.values["probability"] > 1e-3)
         ]
-        for k, each in enumerate(found)
+        for weight, each in zip(weights, found, strict=True)
     ]
     whole = first.holding(np.setdiff1d(np.concatenate(added), excluded)) if found[1:] else first
     row, column = np.divmod(whole.cells, receivers)
     values, source = dict(whole.values), np.zeros(len(row), np.int8)
+    values["probability"] = weights[0, row] * values["probability"]
     for k, other in enumerate(found[1:], 1):
-        # Taking the best of several chances would add up their luck, so only a link counts.
+        # The best of several chances would add up their luck, so it takes a link or the lead.
         theirs = other.at("linked", row, column)
         taken = profiler[row] == k
         refuted = taken & _accounted(other)[row] & (other.at("probability", row, column) < 0.01)
         values["linked"] = values["linked"] & ~refuted
-        surer = (theirs | taken) & (other.at("related", row, column) > values["related"])
+        related, z = (other.at(name, row, column) for name in ("related", "z"))
+        surer = (theirs | taken) & (related > values["related"])
+        # A mere suspicion counts only as far as its method does.
+        mean = values["related"] + weights[k, row] * (related - values["related"])
+        suspected = verdicts(1 - mean, z) | {"z": z}
         for name in ("related", "evidence", "z"):
-            values[name] = np.where(surer | refuted, other.at(name, row, column), values[name])
+            values[name] = np.where(surer, suspected[name], values[name])
+            values[name] = np.where(
+                surer & theirs | refuted, other.at(name, row, column), values[name]
+            )
         source[surer & ~values["linked"]] = k
         values["linked"] = values["linked"] | theirs
-        values["probability"] = np.where(
-            taken, other.at("probability", row, column), values["probability"]
-        )
+        values["probability"] += weights[k, row] * other.at("probability", row, column)
         # The other methods say who, and little of how much.
+        values["high"] = np.where(surer & (source == k), 1, values["high"])
+    if found[1:]:
         values["low"] = np.minimum(values["low"], values["probability"])
-        values["high"] = np.where(
-            surer & (source == k), 1, np.maximum(values["high"], values["probability"])
-        )
+        values["high"] = np.maximum(values["high"], values["probability"])
+        values["source"] = np.array([each.method for each in found], object)[source]
 
     methods = [each.method for each in found]
     links = np.bincount(source[values["linked"]], minlength=len(found))
     named = np.bincount(profiler, minlength=len(found))
-    if found[1:]:
-        values["source"] = np.array(methods, object)[source]
-    elsewhere = whole.elsewhere | {"probability": whole.elsewhere["probability"] * (profiler == 0)}
+    elsewhere = whole.elsewhere | {"probability": whole.elsewhere["probability"] * weights[0]}
     return replace(
         whole,
         values=values,
@@ -96,18 +102,24 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
     )
 
 
-def _confidence(estimate: Estimate, first: Estimate) -> Floats:
-    """Give for each sender how sure the method is of the main contact that it names."""
-    rows = np.arange(len(estimate.senders))
-    columns = estimate.receivers.get_indexer(pd.Index(estimate.main_contacts()))
-    share, is_linked = (estimate.at(name, rows, columns) for name in ("probability", "linked"))
-    if estimate is first:
-        # With a link it wins, since only it knows shares.
-        return np.where(is_linked, 2, first.at("related", rows, columns))
-    chances = estimate.diagnostics.get("confidence", share * is_linked)
-    # A stream that matches beats a guess of `bayes`, but only one that surely does beats a link.
-    is_matched = estimate.diagnostics.get("matched", False)
-    return np.asarray(chances + np.where(_accounted(estimate), 3, is_matched))
+def _weights(found: list[Estimate]) -> tuple[Floats, Ints]:
+    """Give each method's part in each sender's profile, and the method that counts most there.
+
+    Picking the surest alone would waste the rest, and no two are sure on quite the same scale.
+    """
+    rows, weights, shares, settles = np.arange(len(found[0].senders)), [], [], []
+    for each in found:
+        main = rows, each.receivers.get_indexer(pd.Index(each.main_contacts()))
+        share, is_linked = (each.at(name, *main) for name in ("probability", "linked"))
+        sure = each.diagnostics.get("confidence", 1.0) + each.diagnostics.get("matched", 0)
+        is_first = each is found[0]
+        weights.append((sure + is_linked) * (is_first | (share > 0)))
+        shares.append(share)
+        # Only `bayes` knows shares, so its link stands unless the very packets are found elsewhere.
+        settles.append(is_linked if is_first else 2 * (_accounted(each) & (share > 0)))
+    parts = np.array(weights, float) * np.equal(settles, np.max(settles, axis=0))
+    parts /= parts.sum(axis=0)
+    return parts, np.argmax(parts * shares, axis=0)
 
 
 def _accounted(estimate: Estimate) -> Bools:

@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import netsim
-from analysis import yardstick
+from analysis import short_views, yardstick
 from netsim.solvers.auto import _combined
 from netsim.solvers.chance import judge, shifted
 
@@ -109,6 +109,12 @@ def test_known_hard_cases(shared, case, fewest):
     assert exposure.named == exposure.senders or not fewest
 
 
+@pytest.mark.parametrize("first", [0, 1], ids=["edges", "inside"])
+def test_guesses_too_weak_to_link_still_name_the_contacts(first):
+    rows = pd.DataFrame(filter(None, map(short_views.measure, range(first, 36, 2))))
+    assert rows["named"].sum() >= 0.9 * rows["best named"].sum() > 50
+
+
 def test_a_method_that_suspects_every_pair_alike_does_not_name_the_contacts(observed):
     first = netsim.attack(observed, "bayes", solver="mixture")
     sharp, everyone = np.roll(np.eye(100), 1, axis=1), np.ones((100, 100))
@@ -123,7 +129,7 @@ def test_a_method_that_suspects_every_pair_alike_does_not_name_the_contacts(obse
     others = [each.with_values(z=each.values["evidence"]) for each in (vague, modest)]
     named = _combined([first, *others], np.empty(0, int)).main_contacts()
     follows = named == observed.delivered.names[sharp.argmax(axis=1)]
-    sure = np.array([first.related.loc[pair] for pair in first.main_contacts().items()]) > 0.5
+    sure = np.array([first.linked.loc[pair] for pair in first.main_contacts().items()])
     assert 3 < sure.sum() < 97
     assert follows[~sure].all()
     assert follows[sure].mean() < 0.1

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import netsim
+from netsim.solvers.correlation.statistic import partner_chance
 from netsim.solvers.rounds.delays import quantiles_of
 from netsim.trace.sightings import Sightings
 from netsim.trace.system import Cover, Rounds, System
@@ -236,3 +237,11 @@ def test_long_messages_in_a_ring_are_linked_only_the_way_that_they_go():
         one: (to, np.ravel(rng.uniform(0, 499, (100, 1)) + packets)) for one, to in sorted(ring)
     }
     assert links(filled_with_loops(rng, writes, 500, users=8), "inbox-correlation") == ring
+
+
+@pytest.mark.parametrize("mean", [0, 1.5, 3])
+def test_the_best_score_is_the_partner_as_often_as_is_claimed(mean):
+    z = np.random.default_rng(0).normal(size=(2000, 40))
+    z[:, 0] += mean
+    best = z.argmax(axis=1)
+    assert partner_chance(z, best).mean() == pytest.approx(np.mean(best == 0), abs=0.05)

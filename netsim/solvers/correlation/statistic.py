@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.fft import dct
-from scipy.special import expit, log_ndtr, ndtri_exp
+from scipy.special import expit, log_ndtr, logsumexp, ndtri_exp
 
 from netsim.base.arrays import Floats, Ints
 from netsim.base.compiled import compiled_with
@@ -28,6 +28,7 @@ from netsim.trace.sightings import Sightings
 
 SCALE_STEP = 4
 DAY = 86_400
+PARTNER_MEANS, FITTED_ROWS = np.linspace(0, 6, 25), 200  # the mean z of a partner, and its sample
 
 _COSINES = dct(np.eye(BINS), norm="ortho").astype(np.float32)
 _BAND = np.searchsorted([3, 5, 8, 12, 18, 28, 44], np.arange(BINS), "right")
@@ -220,11 +221,21 @@ def judged(
     if uses_sends and z.max() > expected:
         nulls.append(_by_shared_timing(observed, scores, z))
     estimate = judge(observed, z, null=nulls, profiles=profiles, backward=backward)
-    # Weak scores that many pairs share, as from a common start, do not single out a main contact.
-    main = np.arange(len(z)), profiles.argmax(axis=1)
-    confidence = expit(z[main].clip(0) ** 2 / 2 - np.log(z.size))
-    confidence = np.where(estimate.at("linked", *main), estimate.at("related", *main), confidence)
-    return replace(estimate, diagnostics={"confidence": confidence} | diagnostics)
+    if "confidence" not in diagnostics:
+        diagnostics = diagnostics | {"confidence": partner_chance(z, profiles.argmax(axis=1))}
+    return replace(estimate, diagnostics=diagnostics)
+
+
+def partner_chance(z: Floats, partner: Ints) -> Floats:
+    """Give the chance that each sender's `partner` is theirs, if one z in a row has a raised mean.
+
+    That mean is learnt from all rows, so scores too weak to link still count where most rows hold
+    one. Scores that a whole row shares, as from a common start, single out nobody.
+    """
+    some = z[:: len(z) // FITTED_ROWS + 1]
+    fits = [logsumexp(mean * some, axis=1).mean() - mean**2 / 2 for mean in PARTNER_MEANS]
+    odds = PARTNER_MEANS[np.argmax(fits)] * z
+    return np.asarray(np.exp(odds[np.arange(len(z)), partner] - logsumexp(odds, axis=1)))
 
 
 def _by_shared_timing(
