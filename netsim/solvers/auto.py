@@ -77,11 +77,11 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
             values[name] = np.where(
                 surer & theirs | refuted, other.at(name, row, column), values[name]
             )
-        source[surer & ~values["linked"]] = k
+        source[(surer | theirs) & ~values["linked"]] = k
         values["linked"] = values["linked"] | theirs
         values["probability"] += weights[k, row] * other.at("probability", row, column)
         # The other methods say who, and little of how much.
-        values["high"] = np.where(surer & (source == k), 1, values["high"])
+        values["high"] = np.where(source == k, 1, values["high"])
     if found[1:]:
         values["low"] = np.minimum(values["low"], values["probability"])
         values["high"] = np.maximum(values["high"], values["probability"])
@@ -107,19 +107,21 @@ def _weights(found: list[Estimate]) -> tuple[Floats, Ints]:
 
     Picking the surest alone would waste the rest, and no two are sure on quite the same scale.
     """
-    rows, weights, shares, settles = np.arange(len(found[0].senders)), [], [], []
+    first, weights, shares, settles = found[0], [], [], []
+    senders, receivers = first.shape
     for each in found:
-        main = rows, each.receivers.get_indexer(pd.Index(each.main_contacts()))
+        main = np.arange(senders), each.receivers.get_indexer(pd.Index(each.main_contacts()))
         share, is_linked = (each.at(name, *main) for name in ("probability", "linked"))
+        has_profile = np.bincount(each.cells // receivers, each.values["probability"], senders) > 0
         sure = each.diagnostics.get("confidence", 1.0) + each.diagnostics.get("matched", 0)
-        is_first = each is found[0]
-        weights.append((sure + is_linked) * (is_first | (share > 0)))
-        shares.append(share)
+        weights.append((sure + is_linked + _accounted(each)) * (has_profile | (each is first)))
+        shares.append(share.clip(1e-12))
         # Only `bayes` knows shares, so its link stands unless the very packets are found elsewhere.
-        settles.append(is_linked if is_first else 2 * (_accounted(each) & (share > 0)))
+        settles.append(is_linked if each is first else 2 * (_accounted(each) & has_profile))
     parts = np.array(weights, float) * np.equal(settles, np.max(settles, axis=0))
-    parts /= parts.sum(axis=0)
-    return parts, np.argmax(parts * shares, axis=0)
+    leader = np.argmax(parts * shares, axis=0)
+    parts[1:, (leader == 0) & first.senders.isin(first.unsure)] = 0  # the blind guess stands
+    return parts / parts.sum(axis=0), leader
 
 
 def _accounted(estimate: Estimate) -> Bools:

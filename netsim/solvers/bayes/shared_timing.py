@@ -39,7 +39,7 @@ def blamed_for_timing(
     )
     blamed, by_chance = tried.where(tried.source % senders != tried.receiver).split(senders)
     if not sources.is_partial:
-        # Partners write at the same times, and here the totals show that they write to each other.
+        # Partners write at the same times, and to each other.
         blamed = blamed.where(~np.isin(blamed.cells(senders), _partners(sources, fits, senders)))
         # With every sender in view, no inbox lacks its own, so only clearly shared timing counts.
         if not beats(blamed.odds, by_chance.odds):
@@ -89,13 +89,17 @@ def overdrawn(sources: Sources, fits: Fits, clumping: float) -> Floats:
 
 
 def _partners(sources: Sources, fits: Fits, senders: int) -> Ints:
-    """Give, both ways, each user with the clear senders of their inbox, or its likeliest."""
+    """Give, both ways, each user with the clear senders of their inbox, or its likeliest.
+
+    Hidden cover leaves no totals to bear that out, so two users must be each other's likeliest.
+    """
+    enough, joined_by = (np.inf, np.intersect1d) if sources.hides_cover else (CLEAR, np.union1d)
     best = np.full(len(sources.as_sender), -np.inf)
     np.maximum.at(best, fits.receiver, fits.odds)
     user = sources.as_sender[fits.receiver]
-    is_partner = (fits.odds >= best.clip(max=CLEAR)[fits.receiver]) & (user >= 0)
+    is_partner = (fits.odds >= best.clip(max=enough)[fits.receiver]) & (user >= 0)
     one, other = fits.source[is_partner].astype(np.int64), user[is_partner]
-    return np.append(one * senders + other, other * senders + one)
+    return joined_by(one * senders + other, other * senders + one)
 
 
 def _some(messages: Floats) -> Ints:

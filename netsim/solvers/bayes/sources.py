@@ -62,6 +62,7 @@ class Sources(NamedTuple):
     is_balanced: bool
     is_partial: bool
     is_crowded: bool
+    hides_cover: bool
 
 
 def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: bool) -> Sources:
@@ -134,6 +135,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         is_balanced=model.conserves_messages,
         is_partial=not sees_all_senders,
         is_crowded=model.is_crowded,
+        hides_cover=model.system.hidden_cover,
     )
 
 

@@ -10,6 +10,7 @@ from netsim.base.arrays import Bools, Floats, Ints
 from netsim.solvers.chance import judge
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.methods import attack_method
+from netsim.solvers.rounds import tally
 from netsim.solvers.tracing.pools import Trails, origins
 from netsim.solvers.tracing.sizes import origins_by_size, sizes_differ
 from netsim.trace.inside import Inside
@@ -80,7 +81,10 @@ def packet_tracing(observed: Observed) -> Estimate:
         counts = counts + expected
     profiles = counts / counts.sum(axis=1).clip(1e-12)[:, None]
     accounted = (certain.sum(axis=1) > 0) & (view.is_certain.sum() > view.mixed)
-    diagnostics = {"followed": round(certain.sum()), "accounted": accounted}
+    # Deliveries that fit too many sends were left out, and a profile of the few others is noise.
+    due = tally(observed.sent) * len(view.receiver) / observed.sent.count
+    covered = (view.chances.sum(axis=0) / due.clip(1)).clip(max=1)
+    diagnostics = {"followed": round(certain.sum()), "accounted": accounted, "confidence": covered}
     return judge(observed, z, profiles=profiles, diagnostics=diagnostics)
 
 
