@@ -12,7 +12,7 @@ from netsim.solvers.estimate import Estimate
 from netsim.solvers.methods import attack_method
 from netsim.solvers.rounds import tally
 from netsim.solvers.tracing.pools import Trails, origins
-from netsim.solvers.tracing.sizes import origins_by_size, sizes_differ
+from netsim.solvers.tracing.sizes import origins_by_size, shares_by_size, sizes_differ
 from netsim.trace.inside import Inside
 from netsim.trace.observed import Observed
 
@@ -30,6 +30,7 @@ class _Deliveries(NamedTuple):
     chances: csr_array
     is_certain: Bools
     mixed: int  # deliveries that may be anyone's
+    usual: Floats | None = None  # its receiver's share of such deliveries, if they differ in kind
 
 
 def _applies(observed: Observed) -> bool:
@@ -63,8 +64,8 @@ def packet_tracing(observed: Observed) -> Estimate:
     views = [_by_trails(observed, observed.inside, most)] if observed.inside else []
     if sizes_differ(observed):
         chances, is_certain = origins_by_size(observed, most)
-        receiver = observed.delivered.arrays()[1]
-        views.append(_Deliveries(receiver, chances, is_certain, int((~is_certain).sum())))
+        receiver, mixed = observed.delivered.arrays()[1], int((~is_certain).sum())
+        views.append(_Deliveries(receiver, chances, is_certain, mixed, shares_by_size(observed)))
     shape = len(observed.sent.names), len(observed.delivered.names)
     followed = [_totals(v.chances[v.is_certain], v.receiver[v.is_certain], shape) for v in views]
     certain = followed[0].maximum(followed[-1])
@@ -75,8 +76,15 @@ def packet_tracing(observed: Observed) -> Estimate:
     chances, receiver = view.chances[~view.is_certain], view.receiver[~view.is_certain]
     z, counts = certain.sign() * CERTAIN + certain.sqrt(), certain
     if chances.nnz:
+        blind = _shares(receiver, shape[1])[receiver]
+        unknown = (1 - chances.sum(axis=1)).clip(UNKNOWN) * blind
+        expected, lost = _fitted(chances, receiver, shape, unknown)
+        if view.usual is not None:
+            # Whoever uses the same size as a receiver's contact fits that contact's mail too.
+            usual = np.maximum(view.usual[~view.is_certain], blind)
+            _, lost = _fitted(chances, receiver, shape, usual)
         # Someone who answers at once is often in the pool as their own mail leaves it.
-        expected, lost = (_to_others(each, observed) for each in _fitted(chances, receiver, shape))
+        expected, lost = _to_others(expected, observed), _to_others(lost, observed)
         z = z.maximum((lost * (2 / _design_effect(chances, receiver, shape))).sqrt())
         counts = counts + expected
     profiles = counts / counts.sum(axis=1).clip(1e-12)[:, None]
@@ -120,13 +128,17 @@ def _totals(chances: csr_array, receiver: Ints, shape: tuple[int, int]) -> csr_a
     return csr_array((inboxes.T.tocsr() @ chances).T)
 
 
-def _fitted(chances: csr_array, receiver: Ints, shape: tuple[int, int]) -> tuple[csr_array, ...]:
-    """Give each pair's expected count, and the log likelihood that is lost without the pair."""
+def _fitted(
+    chances: csr_array, receiver: Ints, shape: tuple[int, int], background: Floats
+) -> tuple[csr_array, ...]:
+    """Give each pair's expected count, and the log likelihood that is lost without the pair.
+
+    `background` is each delivery's chance of reaching its receiver by no pair.
+    """
     entries = chances.tocoo()
     pair, cells = pd.factorize(entries.col * np.int64(shape[1]) + receiver[entries.row])
     sender, to = np.divmod(cells, shape[1])
     sent, blind = chances.sum(axis=0)[sender], _shares(receiver, shape[1])
-    background = (1 - chances.sum(axis=1)).clip(UNKNOWN) * blind[receiver]
     counts: Floats = sent * blind[to]
     for _ in range(SWEEPS):
         weights = entries.data * (counts / sent)[pair]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from netsim.base.arrays import Bools
+from netsim.base.arrays import Bools, Floats
 from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
 
@@ -13,6 +13,16 @@ def sizes_differ(observed: Observed) -> bool:
     """Say whether the sends have several sizes, and deliveries have some of them."""
     sizes = pd.unique(observed.sent.sizes())
     return len(sizes) > 1 and bool(np.isin(observed.delivered.sizes(), sizes).any())
+
+
+def shares_by_size(observed: Observed) -> Floats:
+    """Give for each delivery its receiver's share of the other deliveries of that size."""
+    table = pd.DataFrame({"size": observed.delivered.sizes(), "to": observed.delivered.arrays()[1]})
+    same, others = (
+        table.groupby(keys, dropna=False)["to"].transform("size").to_numpy() - 1
+        for keys in (["size", "to"], ["size"])
+    )
+    return np.asarray(same / others.clip(1))
 
 
 def origins_by_size(observed: Observed, most: int) -> tuple[csr_array, Bools]:
