@@ -8,7 +8,7 @@ import pandas as pd
 
 from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.wording import counted
-from netsim.solvers.chance import verdicts
+from netsim.solvers.chance import OPEN, verdicts
 from netsim.solvers.classification import decided
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.known import cells_of, known_pairs
@@ -53,6 +53,7 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
     added = [
         each.cells[
             each.values["linked"]
+            | (each.values["related"] == OPEN)
             | (weight[each.cells // receivers] * each.values["probability"] > 1e-3)
         ]
         for weight, each in zip(weights, found, strict=True)
@@ -68,14 +69,15 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
         refuted = taken & _accounted(other)[row] & (other.at("probability", row, column) < 0.01)
         values["linked"] = values["linked"] & ~refuted
         related, z = (other.at(name, row, column) for name in ("related", "z"))
-        surer = (theirs | taken) & (related > values["related"])
+        stands = theirs | (related == OPEN)
+        surer = (stands | taken) & (related > values["related"])
         # A mere suspicion counts only as far as its method does.
         mean = values["related"] + weights[k, row] * (related - values["related"])
         suspected = verdicts(1 - mean, z) | {"z": z}
         for name in ("related", "evidence", "z"):
             values[name] = np.where(surer, suspected[name], values[name])
             values[name] = np.where(
-                surer & theirs | refuted, other.at(name, row, column), values[name]
+                surer & stands | refuted, other.at(name, row, column), values[name]
             )
         source[(surer | theirs) & ~values["linked"]] = k
         values["linked"] = values["linked"] | theirs

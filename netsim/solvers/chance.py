@@ -23,6 +23,7 @@ FALSE_LINK_RATE = 0.05
 # The chance of linking anything in noise. It leaves room for `auto` to ask several methods.
 FALSE_ALARM_RATE = 0.01
 CONTROL_MESSAGES = 30_000  # in the inboxes of a control, where there is a choice
+OPEN = 0.5  # the chance given to a pair that would be linked, if nothing else could explain it
 TAIL = 20  # the surrogate's best scores, from which higher ones are extrapolated
 TAIL_INDEX = 5  # the power by which they thin out
 LIKELY_ODDS = 2.0  # log odds. Lower ones are mostly the prior's
@@ -67,6 +68,7 @@ def judge(
     null: Any = None,
     profiles: Any = None,
     backward: Floats | None = None,
+    confounded: Any = None,
     diagnostics: dict[str, Any] | None = None,
 ) -> Estimate:
     """Make an estimate of z-values, which are about standard normal for unrelated pairs.
@@ -76,11 +78,11 @@ def judge(
     being related, scaled to sum to 1. The estimate's evidence is the log odds of being related.
 
     If `z` shows only that mail passes between two users, `backward` is the chance that none of it
-    goes this way. Both are then dense.
+    goes this way. Both are then dense. `confounded` is a sharper z that other causes may raise too,
+    so it ranks pairs but makes none likelier than not.
     """
-    cells, values = flattened(
-        observed, {"z": z} | ({} if profiles is None else {"probability": profiles})
-    )
+    tables = {"z": z, "probability": profiles, "confounded": confounded}
+    cells, values = flattened(observed, {k: t for k, t in tables.items() if t is not None})
     senders, receivers = len(observed.sent.names), len(observed.delivered.names)
     nulls = [] if null is None else null if isinstance(null, list) else [null]
     nulls = [
@@ -91,7 +93,10 @@ def judge(
     doubt = doubt_of_z(values["z"], senders * receivers, nulls)
     if backward is not None:
         doubt += (1 - doubt) * backward.ravel()
-    values |= verdicts(doubt, values["z"])
+    rank = values.pop("confounded", values["z"])
+    if confounded is not None:
+        doubt = np.minimum(doubt, doubt_of_z(rank, senders * receivers).clip(OPEN))
+    values |= verdicts(doubt, rank)
     if profiles is None:
         weights = values["related"] + LEAST_RELATED * special.expit(values["z"])
         values["probability"] = (

@@ -270,3 +270,10 @@ def test_bursts_in_common_hours_keep_to_the_rate_of_false_links():
     links, false = np.sum([(each.links, each.false_links) for each in found], axis=0)
     assert links > 4 * 120
     assert false < 0.07 * links
+
+
+@pytest.mark.parametrize("seed", [14213, 20777])
+def test_hidden_cover_does_not_pass_a_group_in_unrelated_logs_for_partners(seed):
+    [row] = shared_timing.measure(seed, ["auto"])
+    assert row["their links"] == 0
+    assert row["links"] - row["false"] > 50

@@ -153,3 +153,39 @@ def test_the_default_attack_uses_what_corrupt_mixes_saw():
     run = simulate(netsim.ContinuousMix(mean_delay=20), corrupt=1.0)
     delivered = run.messages.query("status == 'delivered'")
     assert pairs(netsim.attack(run.observed).links()) == pairs(delivered)
+
+
+def sized(sizes, seed, senders=80, until=600, clients=None, **observer):
+    """Each user writes to one other, in packets of one of a few sizes."""
+    mix, observer = netsim.ContinuousMix(mean_delay=3), netsim.Observer(**observer)
+    sim = netsim.Simulation(mix, clients=clients, observer=observer, seed=seed)
+    for user, step in enumerate(np.random.default_rng(seed).integers(1, senders, senders)):
+        size = sizes[user % len(sizes)]
+        sim.add_user(f"u{user}", netsim.Poisson({f"u{(user + step) % senders}": 0.1}, size=size))
+    return sim.run(until=until)
+
+
+@pytest.mark.parametrize("sizes", [8, 30])
+def test_nobody_is_linked_for_using_the_size_of_an_unwatched_sender(sizes):
+    watched = [f"u{user}" for user in range(40)]
+    runs = [sized(range(100, 100 + sizes), seed, users=watched) for seed in range(3)]
+    found = [netsim.measure_exposure(netsim.attack(run.observed), run) for run in runs]
+    links, false = np.sum([(each.links, each.false_links) for each in found], axis=0)
+    assert links > 30
+    assert false <= 0.1 * links
+
+
+def test_a_size_that_nearly_all_mail_has_takes_nothing_from_the_attack():
+    run = sized([1500], 0, senders=150, until=300, clients=netsim.Clients(loops=0.1))
+    auto, bayes = (
+        netsim.measure_exposure(netsim.attack(run.observed, method), run).named
+        for method in ("auto", "bayes")
+    )
+    assert auto >= 0.9 * bayes > 20
+
+
+def test_mail_to_oneself_that_is_followed_keeps_its_share():
+    sim = netsim.Simulation(CONTINUOUS, observer=netsim.Observer(corrupt=1.0), seed=1)
+    sim.add_traffic(netsim.Population(users=10, rate=0.1, contacts=2))
+    sim.add_user("ann", netsim.Poisson({"ann": 0.1}))
+    assert netsim.attack(sim.run(until=400).observed).profiles.loc["ann", "ann"] == 1

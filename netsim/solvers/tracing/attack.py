@@ -74,26 +74,27 @@ def packet_tracing(observed: Observed) -> Estimate:
     # The two views are of the same packets, so only the sharper is weighed.
     view = max(views, key=lambda view: (view.chances**2).sum())
     chances, receiver = view.chances[~view.is_certain], view.receiver[~view.is_certain]
-    z, counts = certain.sign() * CERTAIN + certain.sqrt(), certain
+    z, confounded, counts = certain.sign() * CERTAIN + certain.sqrt(), None, certain
     if chances.nnz:
         blind = _shares(receiver, shape[1])[receiver]
         unknown = (1 - chances.sum(axis=1)).clip(UNKNOWN) * blind
         expected, lost = _fitted(chances, receiver, shape, unknown)
+        scale = 2 / _design_effect(chances, receiver, shape)
         if view.usual is not None:
             # Whoever uses the same size as a receiver's contact fits that contact's mail too.
+            confounded = z.maximum(_to_others(lost * scale, observed).sqrt())
             usual = np.maximum(view.usual[~view.is_certain], blind)
             _, lost = _fitted(chances, receiver, shape, usual)
         # Someone who answers at once is often in the pool as their own mail leaves it.
-        expected, lost = _to_others(expected, observed), _to_others(lost, observed)
-        z = z.maximum((lost * (2 / _design_effect(chances, receiver, shape))).sqrt())
-        counts = counts + expected
+        z = z.maximum(_to_others(lost * scale, observed).sqrt())
+        counts = counts + _to_others(expected, observed)
     profiles = counts / counts.sum(axis=1).clip(1e-12)[:, None]
     accounted = (certain.sum(axis=1) > 0) & (view.is_certain.sum() > view.mixed)
     # Deliveries that fit too many sends were left out, and a profile of the few others is noise.
     due = tally(observed.sent) * len(view.receiver) / observed.sent.count
     covered = (view.chances.sum(axis=0) / due.clip(1)).clip(max=1)
     diagnostics = {"followed": round(certain.sum()), "accounted": accounted, "confidence": covered}
-    return judge(observed, z, profiles=profiles, diagnostics=diagnostics)
+    return judge(observed, z, profiles=profiles, confounded=confounded, diagnostics=diagnostics)
 
 
 def _by_trails(observed: Observed, inside: Inside, most: int) -> _Deliveries:

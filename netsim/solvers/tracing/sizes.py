@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Bools, Floats
+from netsim.solvers.chance import FALSE_LINK_RATE
 from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
 
@@ -60,4 +61,6 @@ def origins_by_size(observed: Observed, most: int) -> tuple[csr_array, Bools]:
     # With senders out of view, a size that recurs by chance proves nothing.
     if model.system.partial or model.seen_sends < 1:
         is_sure &= total(kind) > 2
+        # By Good and Turing's rule, sizes with two users show how often one has an unseen second.
+        is_sure &= np.sum(owners == 2) <= FALSE_LINK_RATE * np.sum(owners == 1)
     return table, is_sure[kind] & (fits > 0)
