@@ -30,6 +30,9 @@ from netsim.watermark.keys import Key
 from netsim.watermark.placement import Placement
 from netsim.watermark.reference import Reference
 
+# Tracing must first align the copy, which costs evidence. So a fainter mark is tried in earnest.
+FAINT = embedding.EMBEDDING_LEVEL**4
+
 
 class PictureDocument(Document):
     """A picture file, a Pillow image, or an array of uint8 shaped like a picture."""
@@ -115,4 +118,8 @@ class PictureDocument(Document):
         )
         self.strengths[recipient] = float(share)
         is_found = match.p_value < embedding.EMBEDDING_LEVEL and share > ABSENT * error
+        if is_found and match.p_value > FAINT:
+            entry = Entry(self.digest, self.kind, "", self.strengths, self.parts().__getitem__)
+            traced = PictureDocument(stored, leak=True).trace(key, [recipient], [entry], quick=True)
+            is_found = bool(traced.found(embedding.EMBEDDING_LEVEL))
         return marked if is_found else None

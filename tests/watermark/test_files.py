@@ -1,3 +1,4 @@
+import contextlib
 import io
 import struct
 import zlib
@@ -187,6 +188,18 @@ def test_what_would_be_lost_is_refused(round_trip, tmp_path, mode, options, out,
 def test_a_picture_that_cannot_carry_a_mark_is_refused(round_trip, image):
     with pytest.raises(InputError, match=r"in\.png: .* could not be detected"):
         round_trip(image, "png")
+
+
+def test_a_faint_copy_is_given_out_only_if_it_can_be_traced(tmp_path):
+    names = []
+    for number, side in enumerate(range(90, 160, 3)):
+        source, copy, ledger = (tmp_path / f"{number}{end}" for end in (".png", "b.png", ".ledger"))
+        photo().crop((0, 0, side, side)).quantize(2 + number % 3).save(source)
+        with contextlib.suppress(InputError):
+            embed_file(source, copy, KEY, "bob", ledger=ledger)
+        if copy.exists():
+            names.append(detect_file(copy, KEY, NAMES, ledger=ledger).found())
+    assert 2 < len(names) == names.count(["bob"])
 
 
 def png(width, height, bits):
