@@ -84,12 +84,12 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
         values["probability"] += weights[k, row] * other.at("probability", row, column)
         # The other methods say who, and little of how much.
         values["high"] = np.where(source == k, 1, values["high"])
+    methods = [each.method for each in found]
     if found[1:]:
         values["low"] = np.minimum(values["low"], values["probability"])
         values["high"] = np.maximum(values["high"], values["probability"])
-        values["source"] = np.array([each.method for each in found], object)[source]
+        values["source"] = np.array(methods, object)[source]
 
-    methods = [each.method for each in found]
     links = np.bincount(source[values["linked"]], minlength=len(found))
     named = np.bincount(profiler, minlength=len(found))
     elsewhere = whole.elsewhere | {"probability": whole.elsewhere["probability"] * weights[0]}

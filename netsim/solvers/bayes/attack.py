@@ -11,7 +11,7 @@ from netsim.errors import InputError
 from netsim.solvers.bayes.messages import CLUMPED, TRIES, Messages, messages_of
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.state import unmatchable
-from netsim.solvers.chance import discoveries
+from netsim.solvers.chance import OPEN, discoveries
 from netsim.solvers.classification import decided
 from netsim.solvers.conservation import UNRELATED
 from netsim.solvers.estimate import Estimate
@@ -98,7 +98,7 @@ def bayes(
     if mixtures.is_misfit(solved):
         # The ranking stays, or a system that is only ill described would be measured as safe.
         posterior.diagnostics["leaking"] = 0
-        posterior = replace(posterior, doubt=posterior.doubt.clip(0.5))
+        posterior = replace(posterior, doubt=posterior.doubt.clip(OPEN))
         diagnostics |= {"misfit": True, "caution": UNRELATED}
 
     # Rounds so few that only their sums can tell anything.
@@ -172,7 +172,7 @@ def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:
     linked, doubt = discoveries(posterior.doubt), posterior.doubt
     explained = ((1 - doubt) * posterior.share * sent[posterior.cells // receivers])[linked].sum()
     wrong = np.minimum(doubt, 1 - doubt).sum()
-    is_clean = np.count_nonzero(doubt == 0.5) <= LEFT_OPEN * linked.sum()
+    is_clean = np.count_nonzero(doubt == OPEN) <= LEFT_OPEN * linked.sum()
     return bool(is_clean and explained > SOME * sent.sum() and wrong > SOME * linked.sum())
 
 

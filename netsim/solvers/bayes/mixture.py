@@ -17,7 +17,14 @@ from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.shared_timing import blamed_for_timing, lead_over_decoys, overdrawn
 from netsim.solvers.bayes.sources import Sources
 from netsim.solvers.bayes.twins import with_twins
-from netsim.solvers.chance import FALSE_ALARM_RATE, as_good, doubt_of_odds, doubt_of_z, surplus
+from netsim.solvers.chance import (
+    FALSE_ALARM_RATE,
+    OPEN,
+    as_good,
+    doubt_of_odds,
+    doubt_of_z,
+    surplus,
+)
 from netsim.solvers.methods import Progress
 
 # The law of a related pair's share before the data speak, and how many pairs that counts for.
@@ -62,7 +69,7 @@ def mixture_posterior(
     # The prior takes it that senders have contacts, which some pair must first show without it.
     z = np.sqrt(2 * fits.ratio.clip(0))
     least = doubt_of_z(z, senders * receivers).min(initial=1)
-    open_to = np.maximum(open_to.clip(least), overdrawn(sources, fits, clumping)).clip(max=0.5)
+    open_to = np.maximum(open_to.clip(least), overdrawn(sources, fits, clumping)).clip(max=OPEN)
     # Decoys alone measure chance only where neither of those explains more.
     leaking = surplus(fits.odds, decoys.odds) * (least < FALSE_ALARM_RATE and not by_timing.any())
     doubt = np.max([doubt_of_odds(fits.odds, by_chance), open_to, is_tied / 2], axis=0)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from netsim.base.arrays import Floats, Ints
-from netsim.solvers.chance import FALSE_LINK_RATE, verdicts
+from netsim.solvers.chance import FALSE_LINK_RATE, OPEN, verdicts
 from netsim.solvers.classification import mirrored
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.rounds import tally
@@ -69,16 +69,16 @@ class Posterior:
         messages = (1 - doubt) * score
         if messages[is_own].sum() > MOST_OWN_MAIL * messages.sum():
             return self
-        doubt = np.maximum(doubt, is_own / 2)
+        doubt = np.maximum(doubt, is_own * OPEN)
         if not drawn.diagnostics["converged"]:
             # Messages and their replies hold each other in wrong pairs, which only the chains see.
             plausible = self.cells[self.doubt < 1 - FALSE_LINK_RATE]
             plausible = np.append(plausible, mirrored(plausible, senders, receivers))
-            doubt = np.maximum(doubt, np.isin(cells, plausible, invert=True) / 2)
+            doubt = np.maximum(doubt, np.isin(cells, plausible, invert=True) * OPEN)
         # A chain cannot move all of a pair's messages at once, so it tells twins apart by luck.
         is_twin = np.isin(row, self.twins)
-        doubt = np.maximum(doubt, is_twin / 2)
-        doubt[here] = np.where(is_twin[here] & (self.doubt <= 0.5), self.doubt, doubt[here])
+        doubt = np.maximum(doubt, is_twin * OPEN)
+        doubt[here] = np.where(is_twin[here] & (self.doubt <= OPEN), self.doubt, doubt[here])
         diagnostics = self.diagnostics | drawn.diagnostics
         columns = cells, doubt, score, z, share, deviation
         return Posterior(*columns, self.ceiling, diagnostics, mean=mean)

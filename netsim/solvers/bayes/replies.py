@@ -14,6 +14,7 @@ from scipy import special
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.posterior import Posterior
+from netsim.solvers.chance import OPEN
 from netsim.solvers.classification import mirrored
 from netsim.solvers.least_squares.correspondence import Correspondence, cannot_follow_replies
 from netsim.solvers.least_squares.equations import equations
@@ -68,7 +69,7 @@ def with_replies(
     # Two looks at the same deliveries give chance two tries.
     pairs["doubt"] = 2 * pairs["doubt"] / (1 + pairs["doubt"])
     # The split takes it that users have contacts, so it cannot be what shows that they do.
-    pairs["doubt"] = pairs["doubt"].clip(min(first.doubt.min(), 0.5))
+    pairs["doubt"] = pairs["doubt"].clip(min(first.doubt.min(), OPEN))
     joint: dict[str, Any] = {name: pairs[name].to_numpy() for name in ("cells", *_JOINED)}
     # The plain shares are noisy, and those of this model are biased if replies are not as it says.
     noise = np.ones(plain.shape)

@@ -11,7 +11,7 @@ from netsim.solvers.bayes.activity import with_activity
 from netsim.solvers.bayes.mixture import mixture_posterior
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sources import sources_of
-from netsim.solvers.chance import FALSE_ALARM_RATE, discoveries
+from netsim.solvers.chance import FALSE_ALARM_RATE, OPEN, discoveries
 from netsim.solvers.conservation import breaks_conservation, lacks_prompt_mail
 from netsim.solvers.methods import Progress
 from netsim.solvers.rounds import Counts, model_of, tally
@@ -105,7 +105,7 @@ class Mixtures(NamedTuple):
             weighed = with_activity(best.view, best.counts, cover_bursts=True)
             if weighed is not best.counts:
                 # Its control is weaker, so it must also outdo what shared timing left open here.
-                left_open = int(np.count_nonzero(best.posterior.doubt == 0.5))
+                left_open = int(np.count_nonzero(best.posterior.doubt == OPEN))
                 best = _clearly_better(self.solved(best.view, weighed), best, left_open)
         if is_timed or system.congestion == "none" or not (view := tracked(found[0].view)):
             return best
