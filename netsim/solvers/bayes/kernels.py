@@ -10,6 +10,7 @@ from netsim.solvers.bayes.messages import TRIES, Candidates, Odds
 from netsim.solvers.bayes.prior import (
     ANYONE,
     CIRCLE,
+    FAMOUS,
     IN_SEASON,
     MUTUAL,
     OLD,
@@ -19,6 +20,7 @@ from netsim.solvers.bayes.prior import (
     REPEAT,
     REPLY,
     RETURNED,
+    WIDE,
     PriorWeights,
 )
 from netsim.solvers.bayes.state import (
@@ -94,7 +96,9 @@ def sweep(
         count, back = cells[i, j, COUNT] - own, cells[i, j, BACK]
         # Products stand in for branches, which the processor could not predict.
         reach = strength[k, POPULAR] + strength[k, OUTGOING] * contacts[i]
-        stranger = strength[k, ANYONE] + reach * appeal[j] + strength[k, CIRCLE] * shared[i, j]
+        stranger = strength[k, ANYONE] + strength[k, WIDE] * contacts[i]
+        stranger += (reach + strength[k, FAMOUS] * appeal[j]) * appeal[j]
+        stranger += strength[k, CIRCLE] * shared[i, j]
         new = (back > 0) * strength[k, MUTUAL] + (back == 0) * stranger
         liking = (count > 0) * (count - 1 + strength[k, OLD]) + (count == 0) * new
         lately = strength[k, REPEAT] * max(cells[i, j, RECENT] - own, 0)

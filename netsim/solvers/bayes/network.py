@@ -15,13 +15,15 @@ class RelationGraph:
     """The related pairs of one guess, and each sender's total of each habit over all receivers.
 
     A `pair` is a place in the flattened table of senders by receivers. `known_by` is a receiver's
-    share of all relationships, and `shared` weighs the contacts that two users have in common.
+    share of all relationships, and `hubs` the number of equal shares that would be as concentrated.
+    `shared` weighs the contacts that two users have in common.
     """
 
     pair: Ints
     count: Ints
     sent: Floats
     known_by: Floats
+    hubs: float
     shared: Floats
     totals: Floats
     mutual_share: float
@@ -35,6 +37,7 @@ def network_of(messages: Messages, state: State, shared: Floats | None = None) -
     i, j = np.divmod(keys, receivers)
     back = state.cells[i, j, BACK]
     known_by = np.bincount(j, minlength=receivers) / max(len(keys), 1)
+    hubs = 1 / float(known_by @ known_by or 1)
     shared = _shared_contacts(given, i, j) if shared is None else shared
 
     def by_sender(rows: Ints, values: Floats | Ints | None = None) -> Floats:
@@ -48,14 +51,15 @@ def network_of(messages: Messages, state: State, shared: Floats | None = None) -
     rows, columns = np.append(i, owing), np.append(j, owed)
     strangers = 1 - by_sender(rows) / receivers
     unknown = (1 - by_sender(rows, known_by[columns])).clip(0)
+    famous = (1 - by_sender(rows, known_by[columns] ** 2) * hubs).clip(0)
     circle = (shared.sum(axis=1) - by_sender(rows, shared[rows, columns])).clip(0)
-    totals = [sent - contacts, contacts, unanswered, strangers, unknown, unknown * contacts, circle]
+    totals = [sent - contacts, contacts, unanswered, strangers, strangers * contacts]
+    totals += [unknown, unknown * contacts, famous, circle]
     writes_back = (given.as_sender[j] >= 0) & (given.as_receiver[i] >= 0) & (back >= 0)
     totals.append(by_sender(given.as_sender[j[writes_back]], count[writes_back]))
     mutual_share = float((back > 0).sum() / max(len(keys), 1))
-    return RelationGraph(
-        keys, count.astype(np.int32), sent, known_by, shared, np.column_stack(totals), mutual_share
-    )
+    by_user = sent, known_by, hubs, shared, np.column_stack(totals)
+    return RelationGraph(keys, count.astype(np.int32), *by_user, mutual_share)
 
 
 def _shared_contacts(given: Candidates, i: Ints, j: Ints) -> Floats:

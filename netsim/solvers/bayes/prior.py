@@ -5,13 +5,18 @@ strength. With n messages from i to j, K contacts of i, N messages of i, and j's
 relationships:
 
     each      n - 1, if n > 0                        old      1, if n > 0
-    mutual    1, if n = 0 and j writes to i          anyone   1 / receivers, if neither writes
-    popular   v, if neither writes                   outgoing K v, if neither writes
-    circle    shared contacts, if neither writes     season   N times either's in a longer window
+    mutual    1, if n = 0 and j writes to i          returned all messages from j to i
     repeat    N times recent messages from i to j    reply    N times recent messages from j to i
-    returned  all messages from j to i
+    season    N times either's in a longer window
 
-`each` and `old` alone make a Dirichlet or Pitman-Yor profile. The strengths are those that best
+and, if neither writes to the other:
+
+    anyone    1 / receivers                          wide     K / receivers
+    popular   v                                      outgoing K v
+    famous    v² / the sum of all v²                 circle   shared contacts
+
+`each` and `old` alone make a Dirichlet or Pitman-Yor profile. `wide` and `famous` make a core and
+a periphery: hubs write to anyone, and outsiders to hubs. The strengths are those that best
 predict each message from the others, in the sampler's current guess: stochastic EM on the
 pseudo-likelihood. Each kind of burst has its own, since a circular is seldom a reply and often
 goes to strangers. The sum is multiplied by `again` if j already has a message of the same burst.
@@ -27,13 +32,13 @@ from netsim.solvers.bayes.network import RelationGraph
 
 HABITS = (
     *("each", "old"),
-    *("mutual", "anyone", "popular", "outgoing", "circle"),
+    *("mutual", "anyone", "wide", "popular", "outgoing", "famous", "circle"),
     *("returned", "repeat", "reply", "season"),
 )
-EACH, OLD, MUTUAL, ANYONE, POPULAR, OUTGOING, CIRCLE, RETURNED = range(8)
-REPEAT, REPLY, IN_SEASON = range(8, len(HABITS))
+EACH, OLD, MUTUAL, ANYONE, WIDE, POPULAR, OUTGOING, FAMOUS, CIRCLE, RETURNED = range(10)
+REPEAT, REPLY, IN_SEASON = range(10, len(HABITS))
 NEW = slice(MUTUAL, CIRCLE + 1)
-FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.5, 0.1, 0.05, 0.05, 0.003, 0.01, 0.001)
+FIRST_STRENGTHS = (1, 1, 0.3, 0.5, 0.05, 0.5, 0.1, 0.2, 0.05, 0.05, 0.003, 0.01, 0.001)
 
 # Fitted freely, the prior of well-seen traffic would forbid pairs of one or two messages, and the
 # sampler could no longer add or drop a pair. So counts are taken to be at least as spread as a
@@ -67,7 +72,8 @@ def weights_of(
     """Combine the strengths with what a guess says of each user, who has `mates` a message."""
     rest = np.einsum("kh,ih->ki", strengths[:, OLD:REPEAT], network.totals[:, OLD:]) + ONESELF
     strengths, size = strengths.copy(), network.sent + 1
-    strengths[:, ANYONE] /= len(network.known_by)
+    strengths[:, [ANYONE, WIDE]] /= len(network.known_by)
+    strengths[:, FAMOUS] *= network.hubs
     return PriorWeights(
         *(strengths, network.totals[:, OLD].copy(), size, network.known_by, network.shared),
         rest=np.ascontiguousarray(rest - network.totals[:, OLD]),
@@ -93,12 +99,12 @@ def _learnt(strengths: Floats, network: RelationGraph, samples: Ints) -> Floats:
     i, j, _, recent_out, recent_in, in_season, count, back, recent, recent_back, season = samples.T
     others, sent = count - 1, network.sent[i] + 1
     stranger = (others == 0) & (back == 0)
-    appeal = stranger * network.known_by[j]
+    anyone, appeal = stranger / len(network.known_by), stranger * network.known_by[j]
     contacts = (network.totals[i, OLD] - 1).clip(0)
     habits = np.array(
         [
             *((others - 1).clip(0), others > 0, (others == 0) & (back > 0)),
-            *(stranger / len(network.known_by), appeal, appeal * contacts),
+            *(anyone, anyone * contacts, appeal, appeal * contacts, appeal**2 * network.hubs),
             stranger * network.shared[i, j],
             back.clip(0),
             *(sent * (recent - 1), sent * recent_back, sent * (season - 1)),
@@ -110,7 +116,7 @@ def _learnt(strengths: Floats, network: RelationGraph, samples: Ints) -> Floats:
     # Take the message itself out of its sender's totals.
     totals[EACH] -= others > 0
     totals[OLD] -= others == 0
-    totals[OUTGOING] -= (others == 0) * totals[POPULAR]
+    totals[[WIDE, OUTGOING]] -= (others == 0) * totals[[ANYONE, POPULAR]]
     totals[NEW] += habits[NEW]
     totals = np.maximum(totals, habits)
     for _ in range(3):
