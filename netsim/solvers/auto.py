@@ -11,7 +11,7 @@ from netsim.base.wording import counted
 from netsim.solvers.chance import OPEN, verdicts
 from netsim.solvers.classification import decided
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.known import cells_of, known_pairs
+from netsim.solvers.known import cells_of, known_pairs, ruled_out
 from netsim.solvers.methods import Progress, attack, attack_method, checked_options, helpers
 from netsim.trace.observed import Observed
 
@@ -38,15 +38,15 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
     found = [attack(observed, "bayes", progress=lambda done: progress(share * done), **options)]
     if found[0].diagnostics.get("misfit"):
         why = "the logs do not fit the system, so no method was believed"
-        return replace(_combined(found, np.empty(0, np.int64)), why=why)
-    for name in others:
-        found.append(attack(observed, name))
-        progress(share * (1 + (len(found) - 1) / 4))
+        return replace(_combined(found), why=why)
     excluded = cells_of(known_pairs(observed, None, options.get("impossible")))
-    return decided(_combined(found, excluded), directed, *costs)
+    for name in others:
+        found.append(ruled_out(attack(observed, name), excluded))
+        progress(share * (1 + (len(found) - 1) / 4))
+    return decided(_combined(found), directed, *costs)
 
 
-def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
+def _combined(found: list[Estimate]) -> Estimate:
     """Add to the first estimate, which is that of `bayes`, what the others know better."""
     first, receivers = found[0], found[0].shape[1]
     weights, profiler = _weights(found)
@@ -58,10 +58,11 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
         ]
         for weight, each in zip(weights, found, strict=True)
     ]
-    whole = first.holding(np.setdiff1d(np.concatenate(added), excluded)) if found[1:] else first
+    whole = first.holding(np.concatenate(added)) if found[1:] else first
     row, column = np.divmod(whole.cells, receivers)
     values, source = dict(whole.values), np.zeros(len(row), np.int8)
     values["probability"] = weights[0, row] * values["probability"]
+    rest = weights[0] * whole.elsewhere["probability"]
     for k, other in enumerate(found[1:], 1):
         # The best of several chances would add up their luck, so it takes a link or the lead.
         theirs = other.at("linked", row, column)
@@ -82,6 +83,10 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
         source[(surer | theirs) & ~values["linked"]] = k
         values["linked"] = values["linked"] | theirs
         values["probability"] += weights[k, row] * other.at("probability", row, column)
+        # Shares too small to hold are spread over the pairs that are not held.
+        small = other.values["probability"] * np.isin(other.cells, whole.cells, invert=True)
+        small = np.bincount(other.cells // receivers, small, len(rest))
+        rest += weights[k] * small / whole.not_held.clip(1e-9)
         # The other methods say who, and little of how much.
         values["high"] = np.where(source == k, 1, values["high"])
     methods = [each.method for each in found]
@@ -92,11 +97,10 @@ def _combined(found: list[Estimate], excluded: Ints) -> Estimate:
 
     links = np.bincount(source[values["linked"]], minlength=len(found))
     named = np.bincount(profiler, minlength=len(found))
-    elsewhere = whole.elsewhere | {"probability": whole.elsewhere["probability"] * weights[0]}
     return replace(
         whole,
         values=values,
-        elsewhere=elsewhere,
+        elsewhere=whole.elsewhere | {"probability": rest},
         unsure=whole.unsure.difference(whole.senders[profiler > 0]),
         method=methods[max(range(len(found)), key=lambda k: (links[k], named[k]))],
         why=_why(methods, links, first),

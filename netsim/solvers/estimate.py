@@ -154,6 +154,16 @@ class Estimate:
             found = np.where(self.cells[place] == wanted, values[place], found)
         return found
 
+    @property
+    def not_held(self) -> Floats:
+        """Each sender's share of the blind guess that falls on pairs that are not held.
+
+        :meta private:
+        """
+        row, column = np.divmod(self.cells, len(self.blind))
+        held = np.bincount(row, self.blind.to_numpy()[column], len(self.senders))
+        return (1 - held).clip(0)
+
     def holding(self, cells: Ints) -> Self:
         """Hold these pairs too.
 

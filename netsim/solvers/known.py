@@ -1,5 +1,6 @@
 """Pairs that the attacker knows beforehand to be related, or to be impossible."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,10 @@ from scipy.sparse import csr_array
 
 from netsim.base.arrays import Ints
 from netsim.errors import InputError, require_known
+from netsim.solvers.estimate import Estimate
 from netsim.trace.observed import Observed
+
+_NOTHING = {"probability": 0, "related": 0, "low": 0, "high": 0, "linked": False}
 
 
 def _listed(given: Any) -> list[tuple[str, str]]:
@@ -65,3 +69,32 @@ def cells_of(pairs: csr_array) -> Ints:
     """Give the places of some pairs in the flattened table."""
     rows, columns = pairs.nonzero()
     return rows.astype(np.int64) * pairs.shape[1] + columns
+
+
+def ruled_out(estimate: Estimate, impossible: Ints) -> Estimate:
+    """Give the `impossible` cells nothing, and their shares to the sender's other receivers."""
+    if not len(impossible):
+        return estimate
+    (senders, receivers), blind = estimate.shape, estimate.blind.to_numpy()
+    # The busiest receiver who is left must be held, to be named. One more may be the sender.
+    rows, counts = np.unique(impossible // receivers, return_counts=True)
+    counts = (counts + 2).clip(max=receivers)
+    ranks = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    busiest = rows.repeat(counts) * receivers + np.argsort(-blind, kind="stable")[ranks]
+    estimate = estimate.holding(np.append(impossible, busiest))
+
+    values, rest = dict(estimate.values), estimate.elsewhere.get("probability", np.zeros(senders))
+    row, is_out = estimate.cells // receivers, np.isin(estimate.cells, impossible)
+    lost = np.bincount(row, values["probability"] * is_out, senders)
+    kept = np.bincount(row, values["probability"] * ~is_out, senders) + rest * estimate.not_held
+    factor = 1 + lost / np.where(kept > 0, kept, np.inf)
+    values["probability"] = values["probability"] * factor[row]
+    if "high" in values:
+        values["high"] = np.maximum(values["high"], values["probability"])
+    least = np.append(values["evidence"], estimate.elsewhere.get("evidence", 0)).min() - 1
+    for name, nothing in _NOTHING.items() | {("evidence", least)}:
+        if name in values:
+            values[name] = np.where(is_out, nothing, values[name])
+    return replace(
+        estimate, values=values, elsewhere=estimate.elsewhere | {"probability": rest * factor}
+    )

@@ -127,3 +127,31 @@ def test_mail_that_waits_for_offline_clients_does_not_hide_the_rest(tmp_path):
     found = netsim.measure_exposure(netsim.attack(netsim.load_observed(tmp_path / "seen")), run)
     assert found.links - found.false_links > 80
     assert found.false_links < 8
+
+
+@pytest.mark.parametrize("method", ["auto", "bayes"])
+@pytest.mark.parametrize("observer", [{}, {"links": "all"}, {"corrupt": 1.0}], ids=str)
+def test_impossible_pairs_get_no_share_and_are_never_named(method, observer):
+    sim = netsim.Simulation(
+        netsim.ContinuousMix(mean_delay=10),
+        netsim.Stratified(layers=2, width=2),
+        observer=netsim.Observer(**observer),
+        seed=1,
+    )
+    sim.add_traffic(netsim.Population(users=30, rate=0.1, contacts=3))
+    observed = sim.run(until=200).observed
+    first = netsim.attack(observed, method)
+    impossible = {*first.main_contacts().items(), *first.blind_contacts(first.senders).items()}
+    estimate = netsim.attack(observed, method, impossible=sorted(impossible))
+    for table in (estimate.profiles, estimate.high, estimate.related, estimate.linked):
+        assert not any(table.loc[pair] for pair in impossible)
+    assert not impossible & set(estimate.main_contacts().items())
+    assert estimate.profiles.sum(axis=1).to_numpy() == pytest.approx(1)
+
+
+def test_profiles_add_up_to_one_where_clients_go_offline():
+    clients = netsim.Clients(rate=0.1, filler="loop", online={"on": 300, "off": 600})
+    sim = netsim.Simulation(netsim.ContinuousMix(mean_delay=10), clients=clients, seed=1)
+    sim.add_traffic(netsim.Population(users=300, rate=0.01, contacts=2))
+    estimate = netsim.attack(sim.run(until=2500).observed)
+    assert estimate.profiles.sum(axis=1).to_numpy() == pytest.approx(1)

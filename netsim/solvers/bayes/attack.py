@@ -15,7 +15,7 @@ from netsim.solvers.chance import OPEN, discoveries
 from netsim.solvers.classification import decided
 from netsim.solvers.conservation import UNRELATED
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.known import Pairs, cells_of, known_pairs
+from netsim.solvers.known import Pairs, cells_of, known_pairs, ruled_out
 from netsim.solvers.methods import Progress, attack_method
 from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
@@ -90,11 +90,12 @@ def bayes(
     solved = (
         mixtures.solved(observed, None, advance) if solver == "matching" else mixtures.best(advance)
     )
-    observed, counts, posterior, sent = solved
-    model = model_of(observed)
+    view, counts, posterior, sent = solved
+    model, excluded = model_of(view), cells_of(known < 0)
     diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
     if not len(counts.rounds):
-        return replace(posterior, diagnostics=diagnostics).estimate(observed)
+        blank = replace(posterior, diagnostics=diagnostics)
+        return ruled_out(blank.estimate(observed, view.system), excluded)
     if mixtures.is_misfit(solved):
         # The ranking stays, or a system that is only ill described would be measured as safe.
         posterior.diagnostics["leaking"] = 0
@@ -103,8 +104,8 @@ def bayes(
 
     # Rounds so few that only their sums can tell anything.
     few = sent.sum() < FEW_MESSAGES and model.conserves_messages and model.leaves_at_once
-    if may_match(observed) and (insists or few or _is_unfinished(posterior, sent, known.shape[1])):
-        messages = messages_of(observed, counts)
+    if may_match(view) and (insists or few or _is_unfinished(posterior, sent, known.shape[1])):
+        messages = messages_of(view, counts)
         is_sharp = messages.crowd < np.clip(len(sent) / 2, *CROWDS)
         # Chains that may choose which sends were real give part of a burst to a stranger's dummies.
         is_slack = messages.vanishing > SOME and posterior.diagnostics["clumping"] > CLUMPED
@@ -120,14 +121,11 @@ def bayes(
             diagnostics["solver"] = "matching" if "sweeps" in posterior.diagnostics else "mixture"
     if diagnostics["solver"] == "mixture" and solver == "auto" and "misfit" not in diagnostics:
         posterior = with_replies(
-            observed,
-            posterior,
-            cells_of(known < 0),
-            lambda counts: mixtures.solved(observed, counts).posterior,
+            view, posterior, excluded, lambda counts: mixtures.solved(view, counts).posterior
         )
     if "misfit" not in diagnostics:
         posterior = mixtures.with_pair_laws(posterior)
-    if observed.system.congestion == "unknown" and not solved.exposes_most:
+    if view.system.congestion == "unknown" and not solved.exposes_most:
         diagnostics["caution"] = UNKNOWN_QUEUE
     certain = np.isin(posterior.cells, cells_of(known > 0))
     posterior = replace(
@@ -135,7 +133,8 @@ def bayes(
         doubt=np.where(certain, 0, posterior.doubt),
         diagnostics=diagnostics | posterior.diagnostics,
     )
-    return decided(posterior.estimate(observed), directed, false_link, missed_link)
+    estimate = ruled_out(posterior.estimate(observed, view.system), excluded)
+    return decided(estimate, directed, false_link, missed_link)
 
 
 def _cannot_match(observed: Observed) -> str | None:

@@ -83,16 +83,19 @@ class Posterior:
         columns = cells, doubt, score, z, share, deviation
         return Posterior(*columns, self.ceiling, diagnostics, mean=mean)
 
-    def estimate(self, observed: Observed) -> Estimate:
-        """Give each pair's mean share, with an interval that holds whether or not it is related."""
-        system, senders = observed.system, len(self.ceiling)
+    def estimate(self, observed: Observed, system: System) -> Estimate:
+        """Give each pair's mean share, with an interval that holds whether or not it is related.
+
+        `system` is that of the view solved, which may have set some of the deliveries aside.
+        """
+        senders = len(self.ceiling)
         row, column = np.divmod(self.cells, len(observed.delivered.names))
         values = verdicts(self.doubt, self.score) | {"z": self.z}
         mean = values["related"] * self.share if self.mean is None else self.mean
         total = np.bincount(row, mean, senders).astype(float)
         scale, least_scale = _scales(total, np.unique(row[values["linked"] > 0]), system)
         # What the pairs held leave over goes to others, or in a partial view to users not watched.
-        rest = (1 - total / scale) * (not system.partial)
+        rest = (1 - total / scale) * (not observed.system.partial)
         blind = tally(observed.delivered) / observed.delivered.count
         values["probability"] = mean = mean / scale[row] + rest[row] * blind[column]
         margin = np.exp(special.ndtri(1 - TAIL) * self.deviation)

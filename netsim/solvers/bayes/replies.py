@@ -52,11 +52,12 @@ def with_replies(
     if echoes.returning < MOSTLY:
         return first
 
-    profiles = plain = first.estimate(observed).profiles.to_numpy()
+    profiles = plain = first.estimate(observed, observed.system).profiles.to_numpy()
     for _ in range(PASSES):
         counts, replies = mail.split(answers, profiles)
         chosen, unprompted = solve(counts), counts.real.sum(axis=0)
-        messages = chosen.estimate(observed).profiles.to_numpy() * (unprompted[:, None] + 1e-9)
+        shares = chosen.estimate(observed, observed.system).profiles.to_numpy()
+        messages = shares * (unprompted[:, None] + 1e-9)
         messages[:, mail.home[mail.home >= 0]] += replies[:, mail.home >= 0]
         profiles = messages / messages.sum(axis=1, keepdims=True)
 
