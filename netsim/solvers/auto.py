@@ -113,18 +113,21 @@ def _weights(found: list[Estimate]) -> tuple[Floats, Ints]:
 
     Picking the surest alone would waste the rest, and no two are sure on quite the same scale.
     """
-    first, weights, shares, settles = found[0], [], [], []
-    senders, receivers = first.shape
-    for each in found:
+    first, (senders, receivers) = found[0], found[0].shape
+    weights, shares, traced = np.zeros((3, len(found), senders))
+    links, accounts = np.zeros((2, len(found), senders), bool)
+    for k, each in enumerate(found):
         main = np.arange(senders), each.receivers.get_indexer(pd.Index(each.main_contacts()))
-        share, is_linked = (each.at(name, *main) for name in ("probability", "linked"))
+        shares[k], links[k] = each.at("probability", *main).clip(1e-12), each.at("linked", *main)
         has_profile = np.bincount(each.cells // receivers, each.values["probability"], senders) > 0
         sure = each.diagnostics.get("confidence", 1.0) + each.diagnostics.get("matched", 0)
-        weights.append((sure + is_linked + _accounted(each)) * (has_profile | (each is first)))
-        shares.append(share.clip(1e-12))
-        # Only `bayes` knows shares, so its link stands unless the very packets are found elsewhere.
-        settles.append(is_linked if each is first else 2 * (_accounted(each) & has_profile))
-    parts = np.array(weights, float) * np.equal(settles, np.max(settles, axis=0))
+        weights[k] = (sure + links[k] + _accounted(each)) * (has_profile | (each is first))
+        accounts[k] = _accounted(each) & has_profile
+        traced[k] = sure * has_profile * (each.method == "packet-tracing")
+    # Tracing weighs the same timing and more, so it displaces the rest as far as it reaches.
+    # Of the rest only `bayes` knows shares, so its link stands, unless the very packets are found.
+    rest = np.where(links[0], np.arange(len(found))[:, None] == 0, 1 - traced.max(axis=0))
+    parts = weights * np.where(accounts.any(axis=0), accounts, np.where(traced > 0, 1, rest))
     leader = np.argmax(parts * shares, axis=0)
     parts[1:, (leader == 0) & first.senders.isin(first.unsure)] = 0  # the blind guess stands
     return parts / parts.sum(axis=0), leader
