@@ -88,7 +88,9 @@ def slope_of_totals(model: SystemModel) -> tuple[float, float]:
     law = fft.rfft(taps, size) / fft.rfft([1, -keeps], size)
     expected = model.noticed * fft.irfft(fft.rfft(entered) * law, size)
     totals = np.array([expected, delivered])[:, first:]
-    x, y = totals - uniform_filter1d(totals, int(_TREND * max(model.delay.std / period, 1)))
+    # The trend is of earlier rounds alone. Later ones hold the replies to this round's deliveries.
+    rounds = int(_TREND * max(model.delay.std / period, 1))
+    x, y = totals - uniform_filter1d(totals, rounds, origin=(rounds - 1) // 2)
     group = np.arange(len(x)) * _GROUPS // len(x)
     products, squares = np.bincount(group, x * y), np.bincount(group, x * x) + 1e-9
     slope = products.sum() / squares.sum()
