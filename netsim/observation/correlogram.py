@@ -19,6 +19,7 @@ from netsim.solvers.rounds.delays import DelayLaw, levels
 
 BINS = 48
 CLEAR = 30  # a difference in chi-squared
+MOST_POWER = 3  # to which a gamma law is raised, to lengthen its tail
 _GROUPS = 16  # of sends, whose scatter gives the noise
 _MOST_ANCHORS = 20_000
 _MOST_ZOOMS = 8
@@ -56,14 +57,17 @@ class Correlogram:
 
     def supports(self, law: DelayLaw) -> bool:
         """Say whether a law fits clearly better than no link at all, and explains most of it."""
-        misfit = self.misfit(law)
-        return bool(self.counts @ self.counts - misfit > CLEAR + 5 * max(misfit - BINS, 0))
+        return self.explained_by(law) > CLEAR + 5 * max(self.misfit(law) - BINS, 0)
+
+    def explained_by(self, law: DelayLaw) -> float:
+        """Give the chi-squared by which a law fits better than no link at all."""
+        return float(self.counts @ self.counts - self.misfit(law))
 
     def misfit(self, law: DelayLaw) -> float:
         """Give the chi-squared statistic of a law."""
-        return float((self._residuals(np.diff(law.cdf(self.edges)))[0] ** 2).sum())
+        return float((self.residuals(np.diff(law.cdf(self.edges)))[0] ** 2).sum())
 
-    def _residuals(self, masses: Floats) -> tuple[Floats, float]:
+    def residuals(self, masses: Floats) -> tuple[Floats, float]:
         """Fit a and b. Gives what is left, and a."""
         expected = np.column_stack([self.design @ masses, self.others @ masses])
         gains = nnls(expected, self.counts)[0]
@@ -72,32 +76,43 @@ class Correlogram:
     def best_law(self, least: float, period: float | None) -> DelayLaw:
         """Fit a shifted gamma law above `least`, and correct the bins that differ clearly.
 
+        It is raised to a power if it needs a longer tail, as a pool's does where traffic varies.
         With a `period`, its density is constant over each period, as that of a timed mix is.
         """
         low, width = self.edges[0], self.edges[1] - self.edges[0]
         stair = period / width if period and period > 2 * width else 0
 
         def cdf(guess: Floats, bins: Floats) -> Floats:
-            mean, shape = np.exp(guess[1:])
+            mean, shape, power = np.exp(np.r_[guess, 0][1:4])
             since = (bins - guess[0]).clip(0)
             knots = np.arange(0, since[-1] + 2 * stair, stair) if stair else since
-            below = gammainc(shape, knots * shape / mean)
+            below = gammainc(shape, shape * (knots / mean) ** (1 / power))
             return np.asarray(np.interp(since, knots, below) if stair else below)
 
         def residuals(guess: Floats) -> Floats:
-            return self._residuals(np.diff(cdf(guess, np.arange(BINS + 1.0))))[0]
+            return self.residuals(np.diff(cdf(guess, np.arange(BINS + 1.0))))[0]
+
+        def misfit(guess: Floats) -> float:
+            return float((residuals(guess) ** 2).sum())
 
         first = max((least - low) / width, -BINS / 4)
         starts = product(np.arange(first + 0.01, BINS), np.log([0.5, 2, 5, 12]), np.log([1.01, 5]))
-        start = min(map(np.array, starts), key=lambda guess: (residuals(guess) ** 2).sum())
+        start = min(map(np.array, starts), key=misfit)
         bounds = [first, np.log(0.1), 0], [BINS + 1, np.log(BINS), np.log(100)]
-        guess = least_squares(residuals, start, bounds=bounds, max_nfev=40).x
-        mean, shape = np.exp(guess[1:])
-        last = guess[0] + stair + gammaincinv(shape, 1 - 1e-5) * mean / shape
+        plain = least_squares(residuals, start, bounds=bounds, max_nfev=40)
+        bounds = [*bounds[0], 0], [*bounds[1], np.log(MOST_POWER)]
+        # The misfit has a kink wherever the law begins at an edge, so the search begins afresh.
+        nearby = np.array(list(product([-0.3, 0, 0.3], np.log([1, 2]), [0], np.log([1.2, 2]))))
+        start = min((np.r_[plain.x, 0] + nearby).clip(*bounds), key=misfit)
+        tailed = least_squares(residuals, start, bounds=bounds, max_nfev=40)
+        # A slow swell of the background looks like a tail too, so it must be clear.
+        guess = tailed.x if misfit(plain.x) - misfit(tailed.x) > CLEAR else plain.x
+        mean, shape, power = np.exp(np.r_[guess, 0][1:4])
+        last = guess[0] + stair + mean * (gammaincinv(shape, 1 - 1e-5) / shape) ** power
         steps = np.arange(np.floor(min(guess[0], 0)), max(last, BINS) + 1 / _FINE, 1 / _FINE)
         masses = np.diff(cdf(guess, steps))
 
-        left, gain = self._residuals(coarse := np.diff(cdf(guess, np.arange(BINS + 1.0))))
+        left, gain = self.residuals(coarse := np.diff(cdf(guess, np.arange(BINS + 1.0))))
         precision = (self.design**2).sum(axis=0) + 1e-200
         scores = left @ self.design / np.sqrt(precision)
         if gain and np.abs(scores).max() > 4.5:
