@@ -232,4 +232,7 @@ def correction_of_pools(
         return None, False
     if not counted.contradicts(stated):
         return None, counted.confirms(stated)
-    return counted if replica.fires_on_count and counted.fit.law.ppf(0.1) > -1 else learnt, False
+    # An offset between the clocks, or sends that go unseen, blur a law in sends.
+    by_count, by_time = (fit.correlogram.explained_by(fit.law) for fit in (counted.fit, learnt.fit))
+    is_sharper = by_count > by_time and counted.fit.law.ppf(0.1) > -1
+    return counted if replica.fires_on_count and is_sharper else learnt, False
