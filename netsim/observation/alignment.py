@@ -120,6 +120,13 @@ class Logs:
             return described(observed, delays=f"{_in_words(stated)}, as stated; {verdict}")
         how = f"corrected from the logs; this system gives {_in_words(stated)}"
         corrected = self._as_learnt(correction, shift, how)
+        # Totals also show replies, and sends that push others out. Only a law that was foreseen,
+        # of a system without pools, is unlikely to be either.
+        if correction.evidence == "totals" and (
+            replica.is_crowded or not correction.is_moved(stated)
+        ):
+            words = corrected.system.description["delays"] + "; only their totals show it"
+            corrected = described(_updated(corrected, untested=True), delays=words)
         getLogger("netsim").warning("Delays: %s", corrected.system.description["delays"])
         return corrected
 

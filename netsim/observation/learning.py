@@ -3,6 +3,7 @@
 import math
 import statistics
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ from netsim.observation.dependence import (
     peak_of_pairs,
     peaks_of_totals,
 )
+from netsim.observation.rivals import lead_over_rivals
 from netsim.solvers.rounds import tally
 from netsim.solvers.rounds.delays import DelayLaw, quantiles_of
 from netsim.trace.sightings import Sightings
@@ -29,7 +31,7 @@ _FEW, _MOSTLY = 0.1, 0.75
 _DRAWS = 200_000
 _MATERIAL = 0.15  # the largest gap between two cdfs
 _STRETCH = 1.5  # exponential means so many times apart give that gap
-_LIKELY = 3.84  # the chi-squared by which a law may fit worse, at 95%
+_LIKELY = 7.81  # the chi-squared by which a law of three parameters may fit worse, at 95%
 FILLING = 20  # sends before the first delivery, which show that the system began empty
 
 
@@ -63,18 +65,15 @@ class Learnt:
         """Say whether the law clearly lacks the spread of a uniform wait for a `poll`."""
         return _STRETCH * self.fit.law.std < poll / math.sqrt(12)
 
-    @property
+    def is_moved(self, stated: DelayLaw) -> bool:
+        """Say whether the law is the stated one, but for an offset between the clocks."""
+        offset = self.fit.law.ppf(0.5) - stated.ppf(0.5)
+        return self.confirms(DelayLaw(stated.seconds + offset, stated.levels))
+
+    @cached_property
     def is_rough(self) -> bool:
-        """Say whether the law fits about as well if moved or stretched by enough to matter."""
-        law, correlogram = self.fit
-        chances = np.linspace(0, 1 - _MATERIAL, 50)
-        step = (law.ppf(chances + _MATERIAL) - law.ppf(chances)).min()
-        moved = [law.seconds - step, law.seconds + step]
-        moved += [
-            law.seconds[0] + (law.seconds - law.seconds[0]) * k for k in (_STRETCH, 1 / _STRETCH)
-        ]
-        rivals = [DelayLaw(seconds, law.levels) for seconds in moved]
-        return min(map(correlogram.misfit, rivals)) < correlogram.misfit(law) + _LIKELY
+        """Say whether another law fits about as well, though it differs by enough to matter."""
+        return lead_over_rivals(self.fit, _MATERIAL) < _LIKELY
 
     @property
     def may_be_shared_timing(self) -> bool:
@@ -158,7 +157,7 @@ def learn_delays(
     evidence: Literal["pairs", "totals", "filling"]
     if found := peak_of_pairs(sent, delivered, control, home, (ahead, behind), stated):
         evidence, (peak, anchors) = "pairs", found
-    elif totals.score > SIGNIFICANT:
+    elif totals.score > SIGNIFICANT and not _keeps_step(sent.time, period):
         evidence, peak = "totals", totals
     elif starts_empty and (filling := _filling(sent.time, delivered.time)):
         evidence, peak = "filling", filling
@@ -200,6 +199,20 @@ def _period(deliveries: Floats, tick: float) -> float | None:
     multiples = np.rint(gaps / period)
     is_periodic = _is_whole(gaps / period).mean() >= _MOSTLY
     return float(gaps.sum() / multiples.sum()) if is_periodic else None
+
+
+def _keeps_step(sends: Floats, period: float | None) -> bool:
+    """Say whether sends favour some phase of the firings, as prompt replies do.
+
+    The totals then peak at every whole period from a send, whatever the delays.
+    """
+    if not period:
+        return False
+    # Sends that come together are no more evidence of a phase than one.
+    rounds = np.unique(sends // (2 * period), return_inverse=True)[1]
+    turns = np.exp(2j * np.pi * (sends % period) / period)
+    sums = np.bincount(rounds, turns.real) + 1j * np.bincount(rounds, turns.imag)
+    return bool(2 * abs(sums.sum()) ** 2 > SIGNIFICANT**2 * (abs(sums) ** 2).sum())
 
 
 def _is_whole(numbers: Floats) -> Bools:
