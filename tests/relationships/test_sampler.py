@@ -188,3 +188,22 @@ def test_a_chain_starts_with_as_many_inside_where_only_an_outage_loses_mail(view
     given, source = messages.candidates, start(messages).source
     waits = (given.delivered_tick - given.sent_tick[source])[source >= 0]
     assert waits.mean() == pytest.approx(0.8 / 0.2, rel=0.1)
+
+
+@pytest.mark.parametrize("lost", [1, 3])
+def test_sends_that_jitter_moved_out_of_view_make_no_false_links(lost):
+    """The chains then start with too few messages inside, and must find that out."""
+    sim = netsim.Simulation(
+        netsim.BinomialPoolMix(period=60, alpha=0.6),
+        dummies=netsim.Dummies(loops=0.001),
+        observer=netsim.Observer(jitter=15),
+        seed=1,
+    )
+    sim.add_traffic(netsim.Population(users=50, rate=0.0003, contacts=3))
+    run = sim.run(until=120_000)
+    first = run.observed.sent.arrays()[0][lost]
+    observed = replace(run.observed, sent=run.observed.sent.where(lambda time, *_: time >= first))
+    estimate = netsim.attack(observed, "bayes", sweeps=150)
+    exposure = netsim.measure_exposure(estimate, run)
+    assert exposure.links > 130
+    assert exposure.false_links < 0.1 * exposure.links

@@ -152,14 +152,12 @@ def _cannot_match(observed: Observed) -> str | None:
 def _suits_matching(observed: Observed) -> bool:
     """Matching explains every delivery, so those that its law does not fit become new pairs.
 
-    A law in seconds does not say how many a pool or queue holds at each hour. Once packets are
-    lost, nor do the logs. A learnt law lacks the rare long delays.
+    A learnt law, for one, lacks the rare long delays.
     """
     model, system = model_of(observed), observed.system
     is_noisy = model.has_background or model.cover.mix.any()
-    loses_count = system.arrival < 1 and model.is_crowded and not model.ends_on_count
     is_rough = system.learnt or system.pair_quantiles or system.congestion == "unknown"
-    return not (is_noisy or loses_count or is_rough)
+    return not (is_noisy or is_rough)
 
 
 def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:

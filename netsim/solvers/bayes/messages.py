@@ -25,6 +25,7 @@ from netsim.trace.observed import Observed
 UNLIKELY = 1e-12  # stands for 0, so that a message the law cannot explain is merely left out
 TRIES = 10  # other sends that a sweep offers each delivery
 CLUMPED = 1.3
+STRAYS = 1e-3  # the share of delays that a measured law leaves out
 
 
 class Candidates(NamedTuple):
@@ -73,7 +74,8 @@ class Messages:
 
     Mail `is_held` if a message may wait for others through any number of rounds.
     Traffic `is_steady` if senders meet in a round about as Poisson traffic would have them.
-    `inside_at_start` counts the messages sent before the view began, where that is sure to show.
+    `inside_at_start` counts the messages sent before the view began, as a clock's error may have it.
+    Any send has at least the chance `strays` of being left unmatched.
     """
 
     candidates: Candidates
@@ -86,6 +88,7 @@ class Messages:
     is_held: bool
     is_steady: bool
     inside_at_start: int
+    strays: float
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -132,7 +135,7 @@ class Messages:
 
     def odds(self) -> Odds:
         """Give the odds of matching."""
-        unmatched = np.maximum(1 - (self.real + self.loop) * self.in_time, UNLIKELY)
+        unmatched = np.maximum(1 - (self.real + self.loop) * self.in_time, self.strays)
         real, signal = (self.real + UNLIKELY) / unmatched, self.leave / (self.noise + UNLIKELY)
         noisy = bool(self.noise.any())
         spare = max((1 - self.real - self.loop).sum() / max(len(real), 1), noisy / 4)
@@ -176,7 +179,11 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
         * model.system.seen_deliveries
         * lasts
     )
-    noise += (1 - model.seen_sends) * received * exposure
+    # With one message too few or too many inside, some match is false at every moment. Unless that
+    # number is certain, the chains must be able to change it, by leaving a few messages unmatched.
+    is_counted = model.system.delay.timed and (observed.start <= 0 or model.leaves_at_once)
+    strays = 0 if is_counted else STRAYS
+    noise += max(1 - model.seen_sends, strays) * received * exposure
     if observed.start > 0:
         noise += from_before[delivered_in] * received / len(receiver)
 
@@ -187,7 +194,7 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
     real, loop = chance(counts.real), chance(counts.loops)
     leave = counts.leave[delivered_in].clip(UNLIKELY)
     in_time = 1 - inside[sent_in]
-    inside_at_start = round(max(earlier, 0)) * (observed.start > 0 and model.conserves_messages)
+    inside_at_start = round(max(earlier, 0)) * (not is_counted and model.conserves_messages)
     entered, waits = counts.sent.sum(axis=1), np.append(1, 1 - reached[:latest])
     gone = np.append(entered.cumsum() - convolved(tick, entered, tick, waits), in_time.sum())
     in_turn = np.interp(
@@ -198,6 +205,7 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
         is_held=model.is_crowded and not model.leaves_at_once,
         is_steady=_clumping(counts.sent) < CLUMPED,
         inside_at_start=inside_at_start,
+        strays=max(strays, UNLIKELY),
     )
 
 
