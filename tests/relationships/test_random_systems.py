@@ -13,7 +13,7 @@ from netsim.solvers.chance import judge, shifted
 
 def test_the_default_earns_its_links_and_keeps_up_with_other_methods():
     methods = ["auto", "constrained-least-squares"]
-    rows = [row for seed in range(8) for row in yardstick.measure(seed, methods, (), 8_000)]
+    rows = [row for seed in range(16) for row in yardstick.measure(seed, methods, (), 8_000)]
     auto, squares = (row for _, row in yardstick.summary(pd.DataFrame(rows)).iterrows())
     assert auto["false links"] < 0.05
     assert auto["systems over 20% false"] == 0
