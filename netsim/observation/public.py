@@ -162,10 +162,12 @@ def public_system(
         prompt = Prompt(share=share, delay=at_once.delay, delay_quantiles=at_once.delay_quantiles)
     waits = partial(mailbox_waits, fetching) if any(c.poll or c.online for c in clients) else None
     polls = sorted({client.poll for client in fetching})
-    uneven = {} if transit else uneven_delays(replica, waits, polls, is_obscured=is_obscured)
     # If one inbox's deliveries marked the rounds, it would have mail in them all, whoever sent.
     sees_firings = watched == 1 or 2 * tally(deliveries).max(initial=0) <= deliveries.count
-    transit = transit or law(waits=waits, sees_firings=bool(sees_firings))
+    uneven = {}
+    if not transit:
+        transit = law(waits=waits, sees_firings=bool(sees_firings))
+        uneven = uneven_delays(replica, transit.delay, waits, polls, is_obscured=is_obscured)
     mixes = sorted({describe(rule) if rule else "unknown" for rule in layout.mixes.values()})
     return System(
         **transit._replace(seen_sends=transit.seen_sends * (1 - observer.miss))._asdict(),

@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from netsim.base.arrays import Floats
+from netsim.mixes.rules import ProcessMix
 from netsim.observation.monte_carlo import DelaySample, Replica
 from netsim.solvers.rounds.delays import counted_by, quantiles_of
-from netsim.trace.system import ReplayedDelays
+from netsim.trace.system import Flushes, ReplayedDelays, Rounds
 
 GAIN = 2  # in evidence, for which another law is worth having
+LIGHT_LOAD = 0.1  # the share of the traffic under which a busy mix shows its own delay
 MOST_KNOTS = 50_000  # of a replay, which is saved with the observation
 MOST_PAIR_LAWS, FEWEST_PROBES = 3, 200
 
 
 def uneven_delays(
     replica: Replica,
+    law: Rounds | Flushes,
     waits: Callable[..., Floats] | None,
     polls: Collection[float],
     *,
@@ -30,7 +33,10 @@ def uneven_delays(
     """
     # A pool that fires on a count is followed by its firings, unless mailboxes hide those.
     hides_firings = bool(waits and replica.fires_on_count)
-    may_swing = replica.has_queues or hides_firings
+    # A mix that is a process may serve one packet at a time, as a link does.
+    is_process = any(isinstance(rule, ProcessMix) for rule in replica.layout.mixes.values())
+    may_serve = is_process and not law.timed
+    may_swing = replica.has_queues or may_serve or hides_firings
     if not (may_swing or replica.layout.pinned or len(polls) > 1) or not replica.sends.count:
         return {}
     sample, fields = replica.usual_sample, dict[str, Any]()
@@ -38,6 +44,9 @@ def uneven_delays(
     # Bins of one send tell senders apart, so finer timing is no more evidence.
     width = max(np.ptp(sample.sent) / replica.sends.count, resolution, 1e-9)
     free = _free_flowing(replica) if replica.has_queues else delays
+    if may_serve:
+        idle = replace(replica, entering=replica.entering * LIGHT_LOAD).sample()
+        free = max(free, idle.delivered - idle.sent, key=lambda each: _evidence(each, width))
     is_congested = _evidence(free, width) > GAIN * _evidence(delays, width)
 
     if replica.can_replay and (is_congested or hides_firings):

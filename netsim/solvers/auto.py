@@ -36,18 +36,22 @@ def auto(observed: Observed, *, progress: Progress, **options: Any) -> Estimate:
     others = helpers(observed)
     share = 1 / (1 + len(others) / 4)
     found = [attack(observed, "bayes", progress=lambda done: progress(share * done), **options)]
+    known = known_pairs(observed, options.get("related"), options.get("impossible"))
+    certain, excluded = cells_of(known > 0), cells_of(known < 0)
     if found[0].diagnostics.get("misfit"):
         why = "the logs do not fit the system, so no method was believed"
-        return replace(_combined(found), why=why)
-    excluded = cells_of(known_pairs(observed, None, options.get("impossible")))
+        return replace(_combined(found, certain), why=why)
     for name in others:
         found.append(ruled_out(attack(observed, name), excluded))
         progress(share * (1 + (len(found) - 1) / 4))
-    return decided(_combined(found), directed, *costs)
+    return decided(_combined(found, certain), directed, *costs)
 
 
-def _combined(found: list[Estimate]) -> Estimate:
-    """Add to the first estimate, which is that of `bayes`, what the others know better."""
+def _combined(found: list[Estimate], certain: Ints) -> Estimate:
+    """Add to the first estimate, which is that of `bayes`, what the others know better.
+
+    The `certain` cells were known beforehand to be related.
+    """
     first, receivers = found[0], found[0].shape[1]
     weights, profiler = _weights(found)
     added = [
@@ -68,6 +72,7 @@ def _combined(found: list[Estimate]) -> Estimate:
         theirs = other.at("linked", row, column)
         taken = profiler[row] == k
         refuted = taken & _accounted(other)[row] & (other.at("probability", row, column) < 0.01)
+        refuted &= np.isin(whole.cells, certain, invert=True)
         values["linked"] = values["linked"] & ~refuted
         related, z = (other.at(name, row, column) for name in ("related", "z"))
         stands = theirs | (related == OPEN)

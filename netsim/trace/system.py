@@ -154,8 +154,8 @@ class System(Settings):
     delivery, as where it takes the place of padding. Where clients go offline, only some packets
     are `prompt`. The law may be `learnt` from real logs, and is `untested` if they were too weak to
     confirm it.
-    Where the other sends decide much of a delay, as in a congested link, a `replay` predicts that
-    part. `congestion` says whether there is such a link, and whether the replay tells its queue.
+    Where the other sends decide much of a delay, as in a congested link or mix, a `replay` predicts
+    that part. `congestion` says whether there is such a queue, and whether the replay tells it.
     `pair_quantiles` are the laws of pairs whose pinned route or poll sets them apart, after any
     replay. `description` is for people to read.
     """

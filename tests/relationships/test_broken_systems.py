@@ -275,3 +275,18 @@ def test_the_one_inbox_in_view_gives_away_its_sender(network):
         sim.add_user(name, netsim.Poisson({"server" if name == "client0" else "user01": 1 / 500}))
     links = netsim.attack(sim.run(until="1 day").observed).links()
     assert links[["sender", "receiver"]].to_numpy().tolist() == [["client0", "server"]]
+
+
+def test_a_busy_mix_that_keeps_the_order_does_not_pass_for_safe():
+    def in_order(node):
+        while True:
+            packet = yield node.receive()
+            yield node.env.timeout(node.rng.exponential(40))
+            node.forward(packet)
+
+    sim = netsim.Simulation(in_order, seed=4)
+    sim.add_traffic(netsim.Population(users=70, rate=3e-4, contacts=2, rhythm={"depth": 0.9}))
+    run = sim.run(until="2 days")
+    exposure = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert run.observed.system.congestion == "unknown"
+    assert exposure.caution or exposure.named > 35

@@ -127,7 +127,7 @@ def test_a_method_that_suspects_every_pair_alike_does_not_name_the_contacts(obse
         diagnostics={"confidence": np.full(100, 0.5)},
     )
     others = [each.with_values(z=each.values["evidence"]) for each in (vague, modest)]
-    named = _combined([first, *others]).main_contacts()
+    named = _combined([first, *others], np.empty(0, int)).main_contacts()
     follows = named == observed.delivered.names[sharp.argmax(axis=1)]
     sure = np.array([first.linked.loc[pair] for pair in first.main_contacts().items()])
     assert 3 < sure.sum() < 97

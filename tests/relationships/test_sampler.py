@@ -207,3 +207,14 @@ def test_sends_that_jitter_moved_out_of_view_make_no_false_links(lost):
     exposure = netsim.measure_exposure(estimate, run)
     assert exposure.links > 130
     assert exposure.false_links < 0.1 * exposure.links
+
+
+def test_chains_that_empty_a_pool_which_never_empties_are_set_aside():
+    mix = netsim.DynamicPoolMix(period=40, keep=2, fraction=0.58)
+    sim = netsim.Simulation(mix, netsim.Network(loss=0.03), seed=13)
+    sim.add_traffic(netsim.Population(users=71, rate=9e-5, contacts=5))
+    run = sim.run(until="2 days")
+    estimate = netsim.attack(run.observed, "bayes", sweeps=200)
+    exposure = netsim.measure_exposure(estimate, run)
+    assert estimate.diagnostics["solver"] == "mixture"
+    assert exposure.false_links < 0.1 * exposure.links

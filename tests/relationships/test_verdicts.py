@@ -155,3 +155,16 @@ def test_profiles_add_up_to_one_where_clients_go_offline():
     sim.add_traffic(netsim.Population(users=300, rate=0.01, contacts=2))
     estimate = netsim.attack(sim.run(until=2500).observed)
     assert estimate.profiles.sum(axis=1).to_numpy() == pytest.approx(1)
+
+
+def test_a_pair_given_as_related_stays_linked_though_tracing_finds_no_packet_of_it():
+    sim = netsim.Simulation(
+        netsim.TimedMix(period=60), observer=netsim.Observer(corrupt=1.0), seed=1
+    )
+    sim.add_traffic(netsim.Population(users=10, rate=0.01, contacts=2))
+    run = sim.run(until=3000)
+    seen = set(zip(run.pair_counts["sender"], run.pair_counts["receiver"], strict=True))
+    silent = {("user01", to) for _, to in seen if to != "user01"} - seen
+    assert silent
+    estimate = netsim.attack(run.observed, related=sorted(silent))
+    assert all(estimate.linked.loc[pair] and estimate.related.loc[pair] == 1 for pair in silent)

@@ -11,7 +11,7 @@ from netsim.errors import InputError
 from netsim.solvers.bayes.messages import CLUMPED, TRIES, Messages, messages_of
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.state import unmatchable
-from netsim.solvers.chance import OPEN, discoveries
+from netsim.solvers.chance import FALSE_LINK_RATE, OPEN, discoveries
 from netsim.solvers.classification import decided
 from netsim.solvers.conservation import UNRELATED
 from netsim.solvers.estimate import Estimate
@@ -26,6 +26,8 @@ MAX_MATCHED, MAX_MATCHED_PAIRS = 1_200_000, 9_000_000  # messages on either side
 MOVES = 350_000_000  # for each chain by default: about 15 s
 UPKEEP = 8  # what a delivery costs in each sweep beside its moves, in moves
 FEWEST_SWEEPS, ENOUGH_SWEEPS, MOST_SWEEPS = 40, 100, 400
+# Values of R-hat: under one, more sweeps change next to nothing; over the other, pairs are stuck.
+SETTLED, MIXED = 1.02, 1.1
 FEW_MESSAGES = 100
 SOME = 0.03
 LEFT_OPEN = 0.1  # pairs for each link
@@ -112,12 +114,14 @@ def bayes(
         if insists or (
             is_sharp and not is_slack and unmatchable(messages) < MISFIT + 2 * model.unmatched
         ):
-            stops = [sweeps] if sweeps else _stops(messages)
-            chained = matching_posterior(
+            stops = {sweeps: SETTLED} if sweeps else _stops(messages)
+            chained, off_law = matching_posterior(
                 *(messages, known.toarray(), stops, chains, seed),
                 lambda done: progress(part + (1 - part) * done),
             )
-            posterior = posterior.refined(chained, observed.sent.names, observed.delivered.names)
+            # A measured law hides that a pool never empties, and chains may then match too soon.
+            if view.system.delay.timed or off_law < FALSE_LINK_RATE:
+                posterior = posterior.refined(chained, view.sent.names, view.delivered.names)
             diagnostics["solver"] = "matching" if "sweeps" in posterior.diagnostics else "mixture"
     if diagnostics["solver"] == "mixture" and solver == "auto" and "misfit" not in diagnostics:
         posterior = with_replies(
@@ -156,8 +160,8 @@ def _suits_matching(observed: Observed) -> bool:
     """
     model, system = model_of(observed), observed.system
     is_noisy = model.has_background or model.cover.mix.any()
-    is_rough = system.learnt or system.pair_quantiles or system.congestion == "unknown"
-    return not (is_noisy or is_rough)
+    is_rough = system.pair_quantiles or system.congestion == "unknown"
+    return not (is_noisy or is_rough or system.learnt or system.untested)
 
 
 def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:
@@ -173,9 +177,10 @@ def _is_unfinished(posterior: Posterior, sent: Floats, receivers: int) -> bool:
     return bool(is_clean and explained > SOME * sent.sum() and wrong > SOME * linked.sum())
 
 
-def _stops(messages: Messages) -> list[int]:
-    """List the numbers of sweeps after which the chains may stop."""
+def _stops(messages: Messages) -> dict[int, float]:
+    """Give the numbers of sweeps after which the chains may stop, each with the R-hat it takes."""
     moves = np.minimum(messages.candidates.last - messages.candidates.near, TRIES) + UPKEEP
     wanted = min(ENOUGH_SWEEPS + 12 * messages.crowd, MOST_SWEEPS)
     most = int(max(min(wanted, MOVES // int(moves.sum() + 1)), FEWEST_SWEEPS))
-    return [most // part for part in (4, 2) if most // part >= ENOUGH_SWEEPS] + [most]
+    early = {most // part: SETTLED for part in (4, 2) if most // part >= ENOUGH_SWEEPS}
+    return early | {most: MIXED, 2 * most: MIXED}

@@ -32,7 +32,6 @@ RECOUNT = 8  # sweeps between two fits of what changes slowly
 SAMPLES = 8_000  # messages from which the prior is learnt at each sweep
 MAX_DRAWS = 100  # kept from each chain
 CONVERGED = 1.2  # the greatest R-hat that passes
-SETTLED = 1.02  # the R-hat under which more sweeps would change next to nothing
 
 
 class Chain:
@@ -75,6 +74,11 @@ class Chain:
             self.again = again
         return self.network
 
+    @property
+    def off_law(self) -> float:
+        """How far the delays of the current guess are from their law."""
+        return self._messages.off_law(self._state.source)
+
     def _count_mates(self) -> Floats:
         """Give how many other messages go with each of a sender's to a frequent contact.
 
@@ -97,18 +101,19 @@ class Chain:
 def matching_posterior(
     messages: Messages,
     known: Ints,
-    stops: list[int],
+    stops: dict[int, float],
     chains: int,
     seed: int,
     progress: Progress,
-) -> Posterior:
-    """Run the chains to the first of the `stops` at which they have settled.
+) -> tuple[Posterior, float]:
+    """Run the chains to the first of the `stops` whose R-hat they are under.
 
     The first half of the sweeps is warm-up, and each stop is at least twice the one before.
     Each chain has its own stream, so cores do not change the result.
+    Also gives how far the chains' delays end up from their law.
     """
     streams = np.random.default_rng(seed).spawn(chains)
-    running = [Chain(messages, known, stops[0] // 3, rng) for rng in streams]
+    running = [Chain(messages, known, min(stops) // 3, rng) for rng in streams]
     with ThreadPoolExecutor(chains) as pool:
         for done, sweeps in pairwise([0, *stops]):
             kept = np.linspace(sweeps // 2, sweeps - 1, MAX_DRAWS).astype(int)
@@ -117,9 +122,9 @@ def matching_posterior(
                 networks = list(pool.map(Chain.advance, running))
                 if number in kept:
                     rows.append([Draw(each.pair, each.count) for each in networks])
-                progress((number + 1) / stops[-1])
+                progress((number + 1) / max(stops))
             by_chain = list(zip(*rows, strict=True))
-            if (disagreement := r_hat(by_chain, known.size)) < SETTLED:
+            if (disagreement := r_hat(by_chain, known.size)) < stops[sweeps]:
                 break
     by_kind = np.mean([chain.strengths for chain in running], axis=0)
     strengths = np.average(
@@ -127,6 +132,7 @@ def matching_posterior(
     )
     again = float(np.mean([chain.again for chain in running]))
     mutuality = float(np.mean([chain.network.mutual_share for chain in running]))
+    off_law = max(chain.off_law for chain in running)
     del running  # their tables are the largest thing held
     draws = [draw for chain in by_chain for draw in chain]
     posterior = posterior_of(draws, messages, known, strengths[OLD])
@@ -138,4 +144,4 @@ def matching_posterior(
         "mutuality": mutuality,
         "habits": dict(zip(HABITS, strengths.tolist(), strict=True), again=again),
     }
-    return replace(posterior, diagnostics=diagnostics)
+    return replace(posterior, diagnostics=diagnostics), off_law

@@ -115,6 +115,17 @@ class Messages:
         real = (self.loop[send] == 0) | (given.as_receiver[sender] != receiver)
         return sender[real], receiver[real]
 
+    def off_law(self, source: Ints) -> float:
+        """Give the largest gap between the cdfs of a matching's delays and of a law in rounds.
+
+        What sampling noise alone would usually give is taken off.
+        """
+        given, matched = self.candidates, source >= 0
+        lags = given.delivered_tick[matched] - given.sent_tick[source[matched]]
+        held = np.bincount(lags.clip(0, len(given.delay) - 1), minlength=len(given.delay))
+        gaps = held.cumsum() / max(len(lags), 1) - given.delay.cumsum() / given.delay.sum()
+        return float(np.abs(gaps).max() - 1 / math.sqrt(len(lags) + 1))
+
     def recalibrated(self, target: Ints) -> "Messages":
         """Let a sender's chances vary only as much as their matches to each `target` do.
 

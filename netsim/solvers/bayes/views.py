@@ -20,8 +20,8 @@ from netsim.solvers.rounds.tracking import tracked
 from netsim.trace.observed import Observed
 
 UNKNOWN_QUEUE = (
-    "the wait in a congested link could not be followed closely, so this does not show that the "
-    "system is safe. Raise the bandwidth to see what the mixes alone hide"
+    "the wait in a congested link or mix could not be followed closely, so this does not show that "
+    "the system is safe. Raise its capacity to see what the mixing alone hides"
 )
 
 
