@@ -44,7 +44,7 @@ def draw(seed: int, logs: Sequence[Path] = (), most_packets: int = MOST_PACKETS)
     # The mix is set by its crowd: the packets that enter during one delay.
     crowd = between(rng, 3, min(3 * users, 200))
     delay = crowd / (users * rate * (1 + overhead))
-    names, traffic = _traffic(rng, users, rate, seed)
+    names, traffic = draw_traffic(rng, users, rate, seed)
     system = {"seed": seed, "duration": DURATION, "traffic": traffic}
     network, hops, width = draw_network(rng, delay)
     system |= {"network": network, "mix": draw_mix(rng, delay / hops, crowd / hops / width)}
@@ -90,7 +90,7 @@ def between(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _traffic(
+def draw_traffic(
     rng: np.random.Generator, users: int, rate: float, seed: int
 ) -> tuple[list[str], list[dict]]:
     if rng.random() < 0.1:

@@ -18,7 +18,7 @@ from pathlib import Path
 import pandas as pd
 
 import netsim
-from analysis import packet_sizes, random_systems, uneven_delays
+from analysis import packet_sizes, random_systems, sharp_systems, uneven_delays
 from analysis.random_systems import MOST_PACKETS, null
 from analysis.scaffold import arguments, save
 from netsim.solvers.exposure import watched_relationships
@@ -26,7 +26,12 @@ from netsim.solvers.methods import method_names
 from netsim.trace.tables import write_csv
 
 METHODS = method_names()
-FAMILIES = {"usual": random_systems, "uneven-delays": uneven_delays, "packet-sizes": packet_sizes}
+FAMILIES = {
+    "usual": random_systems,
+    "uneven-delays": uneven_delays,
+    "packet-sizes": packet_sizes,
+    "sharp": sharp_systems,
+}
 
 
 def measure(

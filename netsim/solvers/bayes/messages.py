@@ -74,7 +74,7 @@ class Messages:
 
     Mail `is_held` if a message may wait for others through any number of rounds.
     Traffic `is_steady` if senders meet in a round about as Poisson traffic would have them.
-    `inside_at_start` counts the messages sent before the view began, as a clock's error may have it.
+    `inside_at_start` counts the messages sent before the view began, or read so by a bad clock.
     Any send has at least the chance `strays` of being left unmatched.
     """
 
