@@ -26,8 +26,8 @@ MAX_MATCHED, MAX_MATCHED_PAIRS = 1_200_000, 9_000_000  # messages on either side
 MOVES = 350_000_000  # for each chain by default: about 15 s
 UPKEEP = 8  # what a delivery costs in each sweep beside its moves, in moves
 FEWEST_SWEEPS, ENOUGH_SWEEPS, MOST_SWEEPS = 40, 100, 400
-# Values of R-hat: under one, more sweeps change next to nothing; over the other, pairs are stuck.
-SETTLED, MIXED = 1.02, 1.1
+SETTLED = 1.02  # the R-hat under which more sweeps would change next to nothing
+MIXED = 1.1  # over this R-hat pairs are stuck, and the chains get twice the sweeps and moves
 FEW_MESSAGES = 100
 SOME = 0.03
 LEFT_OPEN = 0.1  # pairs for each link
