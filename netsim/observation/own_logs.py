@@ -9,11 +9,13 @@ from pydantic import Field
 
 from netsim.agents.clients.settings import Clients
 from netsim.agents.cover import Dummies
+from netsim.agents.runtime import Program
 from netsim.base.settings import Settings
 from netsim.errors import InputError, require_known
-from netsim.mixes.rules import Mix
+from netsim.mixes.rules import Mix, as_mix
 from netsim.network.topology import Network
 from netsim.observation.alignment import Logs, described
+from netsim.observation.copies import with_copied_processes
 from netsim.observation.learning import polling
 from netsim.observation.log_forms import rounding, without_acknowledgements
 from netsim.observation.public import cover_of
@@ -28,7 +30,6 @@ from netsim.trace.viewpoint import Observer
 
 
 class _Stated(Settings):
-    mix: Mix | None
     network: Network
     observer: Observer
     dummies: list[Dummies]
@@ -39,7 +40,7 @@ class _Stated(Settings):
 def observe(
     sends: Source,
     deliveries: Source,
-    mix: Mix | None = None,
+    mix: Mix | Program | None = None,
     network: Network | None = None,
     *,
     dummies: Dummies | Sequence[Dummies] | None = None,
@@ -70,14 +71,14 @@ def observe(
     [60.0, 60.0, 120.0]
     """
     given = _Stated(
-        mix=mix,
         network=network or Network(),
         observer=observer or Observer(),
         dummies=[dummies] if isinstance(dummies, Dummies) else list(dummies or []),
         clients=[clients] if isinstance(clients, Clients) else list(clients or []),
         watched=watched,
     )
-    layout, observer = given.network.layout(given.mix), given.observer
+    rule = None if mix is None else as_mix(mix, "mix")
+    layout, observer = with_copied_processes(given.network.layout(rule)), given.observer
     is_stated = None not in layout.mixes.values()
     if not is_stated and given.network != Network():
         raise InputError(

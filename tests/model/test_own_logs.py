@@ -275,3 +275,22 @@ def test_mail_that_passes_unseen_is_not_ruled_out(clients):
     run = simulation.run(until="1 day")
     high = netsim.attack(run.observed).high.stack()
     assert high[list(zip(run.rates.sender, run.rates.receiver, strict=True))].min() > 0.99
+
+
+def test_a_mix_may_be_a_generator_function_and_its_notes_are_left_alone():
+    noted = []
+
+    def stop_and_go(node):
+        while True:
+            packet = yield node.receive()
+            noted.append(node.env.now)
+            node.forward(packet, after=node.rng.exponential(30))
+
+    run = simulate(stop_and_go)
+    packets, observed = len(noted), netsim.observe(*logs(run), stop_and_go)
+    assert observed.system.description["mix"] == run.observed.system.description["mix"]
+    assert "as stated; the logs agree" in observed.system.description["delays"]
+    assert np.abs(profiles(observed) - profiles(run.observed)).max(axis=None) < 0.05
+    assert len(noted) == packets
+    with pytest.raises(netsim.InputError, match="mix should be a mix"):
+        netsim.observe(*logs(run), "timed")
