@@ -244,4 +244,9 @@ def test_the_best_score_is_the_partner_as_often_as_is_claimed(mean):
     z = np.random.default_rng(0).normal(size=(2000, 40))
     z[:, 0] += mean
     best = z.argmax(axis=1)
-    assert partner_chance(z, best).mean() == pytest.approx(np.mean(best == 0), abs=0.05)
+    assert partner_chance(z, best).mean() == pytest.approx(np.mean(best == 0) - 1 / 40, abs=0.05)
+
+
+def test_the_best_of_ten_noisy_scores_counts_for_under_half_a_guess():
+    tables = np.random.default_rng(0).normal(size=(200, 10, 10))
+    assert np.mean([partner_chance(z, z.argmax(axis=1)) for z in tables]) < 1 / 10 / 2

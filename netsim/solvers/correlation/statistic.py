@@ -227,15 +227,18 @@ def judged(
 
 
 def partner_chance(z: Floats, partner: Ints) -> Floats:
-    """Give the chance that each sender's `partner` is theirs, if one z in a row has a raised mean.
+    """Give the chance that each sender's `partner` is theirs, beyond the chance of a guess.
 
-    That mean is learnt from all rows, so scores too weak to link still count where most rows hold
-    one. Scores that a whole row shares, as from a common start, single out nobody.
+    One z in a row has a raised mean. That mean is learnt from all rows, so scores too weak to link
+    still count where most rows hold one, as far as the rows together speak against a mean of 0.
+    Scores that a whole row shares, as from a common start, single out nobody.
     """
-    some = z[:: len(z) // FITTED_ROWS + 1]
-    fits = [logsumexp(mean * some, axis=1).mean() - mean**2 / 2 for mean in PARTNER_MEANS]
+    some, guess = z[:: len(z) // FITTED_ROWS + 1], 1 / z.shape[1]
+    fits = [(logsumexp(m * some, axis=1, b=guess) - m**2 / 2).sum() for m in PARTNER_MEANS]
     odds = PARTNER_MEANS[np.argmax(fits)] * z
-    return np.asarray(np.exp(odds[np.arange(len(z)), partner] - logsumexp(odds, axis=1)))
+    chance = np.exp(odds[np.arange(len(z)), partner] - logsumexp(odds, axis=1))
+    is_raised = expit(logsumexp(fits, b=1 / len(fits)))
+    return np.asarray(is_raised * (chance - guess).clip(0) / max(1 - guess, guess))
 
 
 def _by_shared_timing(
