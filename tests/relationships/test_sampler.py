@@ -218,3 +218,17 @@ def test_chains_that_empty_a_pool_which_never_empties_are_set_aside():
     exposure = netsim.measure_exposure(estimate, run)
     assert estimate.diagnostics["solver"] == "mixture"
     assert exposure.false_links < 0.1 * exposure.links
+
+
+def test_one_message_makes_no_link_where_jitter_reorders_a_batch():
+    sim = netsim.Simulation(
+        netsim.ThresholdMix(threshold=2),
+        dummies=netsim.Dummies(loops=0.002),
+        observer=netsim.Observer(jitter=1.7),
+        seed=1,
+    )
+    sim.add_traffic(netsim.Population(users=40, rate=2e-4, contacts=3))
+    run = sim.run(until="2 days")
+    exposure = netsim.measure_exposure(netsim.attack(run.observed, sweeps=100), run)
+    assert exposure.links > 0.9 * exposure.relationships
+    assert exposure.false_links < 0.05 * exposure.links

@@ -10,6 +10,7 @@ from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.messages import Messages
 from netsim.solvers.bayes.posterior import Posterior
 from netsim.solvers.bayes.sizes import BINS, size_bins, size_factors
+from netsim.solvers.chance import OPEN
 
 RARE = 0.1  # under this chance, a short chain may miss a pair by luck alone
 
@@ -61,6 +62,9 @@ def posterior_of(draws: Sequence[Draw], messages: Messages, known: Ints, old: fl
         weighed = chances * _size_odds(draws, drawn, shape, old)
         chances = weighed / (weighed + (1 - chances))
     share, squares, count = sums[1:] / sums[0]
+    if messages.is_averaged:
+        # Such a law now and then rules out the true send, and every chain picks the same wrong one.
+        chances = np.where(count.round() > 1, chances, OPEN * chances)
     # A pair that every draw holds is the surer, the more messages it has.
     doubt = np.maximum(1 - chances, 1 / len(draws) / count.clip(max=30) ** 2)
     deviation = np.sqrt(np.log(squares / share**2))

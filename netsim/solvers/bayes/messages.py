@@ -73,6 +73,7 @@ class Messages:
     were they to leave in order.
 
     Mail `is_held` if a message may wait for others through any number of rounds.
+    The law `is_averaged` if delays depend on what the mixes hold, and it leaves that out.
     Traffic `is_steady` if senders meet in a round about as Poisson traffic would have them.
     `inside_at_start` counts the messages sent before the view began, or read so by a bad clock.
     Any send has at least the chance `strays` of being left unmatched.
@@ -86,6 +87,7 @@ class Messages:
     leave: Floats
     in_turn: Floats
     is_held: bool
+    is_averaged: bool
     is_steady: bool
     inside_at_start: int
     strays: float
@@ -214,6 +216,7 @@ def messages_of(observed: Observed, counts: Counts) -> Messages:
     return Messages(
         *(candidates, real, loop, in_time, noise, leave, in_turn),
         is_held=model.is_crowded and not model.leaves_at_once,
+        is_averaged=model.is_crowded and not model.system.delay.timed,
         is_steady=_clumping(counts.sent) < CLUMPED,
         inside_at_start=inside_at_start,
         strays=max(strays, UNLIKELY),
