@@ -10,7 +10,9 @@ from pydantic import PlainValidator
 from scipy.sparse import csr_array
 
 from netsim.base.arrays import Ints
+from netsim.base.wording import counted
 from netsim.errors import InputError, require_known
+from netsim.solvers.chance import FALSE_ALARM_RATE
 from netsim.solvers.estimate import Estimate
 from netsim.trace.observed import Observed
 
@@ -69,6 +71,28 @@ def cells_of(pairs: csr_array) -> Ints:
     """Give the places of some pairs in the flattened table."""
     rows, columns = pairs.nonzero()
     return rows.astype(np.int64) * pairs.shape[1] + columns
+
+
+def credible(known: csr_array, free: Estimate) -> csr_array:
+    """Forget that a pair is impossible if an estimate `free` of that claim links it."""
+    rows, columns = (known < 0).nonzero()
+    is_linked = free.at("linked", rows, columns).astype(np.int8)
+    return csr_array(known + csr_array((is_linked, (rows, columns)), known.shape))
+
+
+def with_dissent(estimate: Estimate, free: Estimate, impossible: Ints) -> Estimate:
+    """Add a caution if the `free` estimate is surer of `impossible` cells than luck would be."""
+    rows, columns = np.divmod(impossible, free.shape[1])
+    doubt = 1 - free.at("related", rows, columns)
+    clear = np.count_nonzero(doubt < FALSE_ALARM_RATE / max(free.values["linked"].sum(), 1))
+    if not clear:
+        return estimate
+    sender, receiver = free.senders[rows[doubt.argmin()]], free.receivers[columns[doubt.argmin()]]
+    caution = (
+        f"the traffic clearly links {counted(int(clear), 'pair')} given as impossible and left "
+        f"out, such as {sender} to {receiver}"
+    )
+    return replace(estimate, diagnostics={"caution": caution} | estimate.diagnostics)
 
 
 def ruled_out(estimate: Estimate, impossible: Ints) -> Estimate:

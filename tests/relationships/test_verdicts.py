@@ -98,6 +98,13 @@ def test_bad_options_are_named(options, message):
         netsim.attack(rounds("ab>xy"), **options)
 
 
+@pytest.mark.parametrize("known", ["related", "impossible"])
+def test_a_known_pair_that_has_no_bearing_settles_nothing(known):
+    observed = rounds(*["ab>xy"] * 20, *["c>z"] * 20)
+    found = links(netsim.attack(observed, **{known: [("a", "z")]}))
+    assert set(found) - {"az"} == {"cz"}
+
+
 def test_graphml_keeps_names_and_chances(tmp_path):
     sim = netsim.Simulation(netsim.ThresholdMix(threshold=1), seed=1)
     sim.add_user("007", netsim.Poisson({"<b>Zoë": 1}))
@@ -147,6 +154,18 @@ def test_impossible_pairs_get_no_share_and_are_never_named(method, observer):
         assert not any(table.loc[pair] for pair in impossible)
     assert not impossible & set(estimate.main_contacts().items())
     assert estimate.profiles.sum(axis=1).to_numpy() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("is_wrong", [True, False])
+def test_mail_of_pairs_wrongly_given_as_impossible_goes_to_no_stranger(is_wrong):
+    run = simulate(until=600)
+    related = set(zip(run.pair_counts["sender"], run.pair_counts["receiver"], strict=True))
+    users = run.observed.sent.names
+    pairs = [(a, b) for a in users for b in users if ((a, b) in related) == is_wrong]
+    exposure = netsim.measure_exposure(netsim.attack(run.observed, impossible=pairs[::3]), run)
+    assert exposure.links - exposure.false_links > 0.9 * len(related - set(pairs[::3]))
+    assert exposure.false_links <= 2
+    assert ("16 pairs given as impossible" in exposure.headline()) == is_wrong
 
 
 def test_profiles_add_up_to_one_where_clients_go_offline():

@@ -1,10 +1,12 @@
 """Solving the model: always as a mixture, and by matching single messages where that adds."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats
 from netsim.errors import InputError
@@ -15,7 +17,7 @@ from netsim.solvers.chance import FALSE_LINK_RATE, OPEN, discoveries
 from netsim.solvers.classification import decided
 from netsim.solvers.conservation import UNRELATED
 from netsim.solvers.estimate import Estimate
-from netsim.solvers.known import Pairs, cells_of, known_pairs, ruled_out
+from netsim.solvers.known import Pairs, cells_of, credible, known_pairs, ruled_out, with_dissent
 from netsim.solvers.methods import Progress, attack_method
 from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
@@ -71,14 +73,34 @@ def bayes(
     >>> netsim.attack(run.observed, "bayes").score(run).misclassified
     0.0
     """
+    if solver == "matching" and (obstacle := _cannot_match(observed)):
+        raise InputError(f"the matching solver {obstacle}; use solver='mixture'")
+    known = known_pairs(observed, related, impossible)
+    solve = partial(_solved, observed, solver=solver, sweeps=sweeps, chains=chains, seed=seed)
+    if len(excluded := cells_of(known < 0)):
+        # The mail of a pair that is wrongly denied came from somebody, and strangers would get it.
+        free = solve(csr_array(known.maximum(0)), lambda done: progress(done / 2))
+        estimate = solve(credible(known, free), lambda done: progress((1 + done) / 2))
+        estimate = ruled_out(with_dissent(estimate, free, excluded), excluded)
+    else:
+        estimate = solve(known, progress)
+    return decided(estimate, directed, false_link, missed_link)
+
+
+def _solved(
+    observed: Observed,
+    known: csr_array,
+    progress: Progress,
+    solver: str,
+    sweeps: int | None,
+    chains: int,
+    seed: int,
+) -> Estimate:
     # These load Numba, which takes a while.
     from netsim.solvers.bayes.matching import matching_posterior
     from netsim.solvers.bayes.replies import with_replies
     from netsim.solvers.bayes.views import UNKNOWN_QUEUE, Mixtures
 
-    if solver == "matching" and (obstacle := _cannot_match(observed)):
-        raise InputError(f"the matching solver {obstacle}; use solver='mixture'")
-    known = known_pairs(observed, related, impossible)
     mixtures = Mixtures(observed, known, seed)
     insists = solver == "matching" or (solver == "auto" and sweeps is not None)
 
@@ -96,8 +118,7 @@ def bayes(
     model, excluded = model_of(view), cells_of(known < 0)
     diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
     if not len(counts.rounds):
-        blank = replace(posterior, diagnostics=diagnostics)
-        return ruled_out(blank.estimate(observed, view.system), excluded)
+        return replace(posterior, diagnostics=diagnostics).estimate(observed, view.system)
     if mixtures.is_misfit(solved):
         # The ranking stays, or a system that is only ill described would be measured as safe.
         posterior.diagnostics["leaking"] = 0
@@ -137,8 +158,7 @@ def bayes(
         doubt=np.where(certain, 0, posterior.doubt),
         diagnostics=diagnostics | posterior.diagnostics,
     )
-    estimate = ruled_out(posterior.estimate(observed, view.system), excluded)
-    return decided(estimate, directed, false_link, missed_link)
+    return posterior.estimate(observed, view.system)
 
 
 def _cannot_match(observed: Observed) -> str | None:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from netsim.base.arrays import Bools, Ints
-from netsim.solvers.bayes.belief_propagation import CLEAR, HOPELESS, SharePrior
+from netsim.solvers.bayes.belief_propagation import CLEAR, HOPELESS, LIKELY, SharePrior
 from netsim.solvers.bayes.fitter import Fits, Fitter, joined
 from netsim.solvers.bayes.sources import Sources, real_sends
 
@@ -25,8 +25,7 @@ def with_twins(
     are all of theirs but a clear winner.
     """
     (senders, receivers), (twin, family) = fit.known.shape, _twins(fit.sources)
-    # A pair that is known beforehand may settle the rest by elimination.
-    twin[np.isin(family, family[fit.known.nonzero()[0]])] = -1
+    twin[np.isin(family, _settled(fit, prior, twin, family))] = -1
     links = fits.where((twin[fits.source] >= 0) & (fits.odds > 0))
     if not len(links.odds):
         return fits, twin >= 0, twin[fits.source] >= 0
@@ -56,6 +55,18 @@ def with_twins(
     cells, first = np.unique(whole.cells(receivers), return_index=True)
     is_open = (twin[whole.source[first]] >= 0) & ~np.isin(cells, winners.cells(receivers))
     return whole.where(first), twin >= 0, is_open
+
+
+def _settled(fit: Fitter, prior: SharePrior, twin: Ints, family: Ints) -> Ints:
+    """Give the families with a known pair among their likely ones, which may eliminate the rest."""
+    (senders, receivers), (sender, receiver) = fit.known.shape, fit.known.nonzero()
+    inboxes = np.unique(receiver[twin[sender] >= 0]).astype(np.int64)
+    if not len(inboxes):
+        return inboxes
+    tried = Fitter(fit.sources, csr_array(fit.known.shape))(inboxes, prior).split(senders)[0]
+    likely = tried._replace(source=family[tried.source]).where(tried.odds > LIKELY)
+    known = family[sender] * np.int64(receivers) + receiver
+    return np.asarray(np.intersect1d(likely.cells(receivers), known) // receivers)
 
 
 def _table(rows: Ints, columns: Ints, shape: tuple[int, int]) -> csr_array:
