@@ -16,7 +16,7 @@ from netsim.observation import checks
 from netsim.observation.delay_law import Transit, closed_form, common_period
 from netsim.observation.learning import FILLING, Learnt, fires_on_count, learn_delays
 from netsim.observation.monte_carlo import DelaySample, Replica
-from netsim.observation.public import mailbox_waits, public_system, share_entering
+from netsim.observation.public import fetching_clients, mailbox_waits, public_system, share_entering
 from netsim.solvers.rounds import DelayLaw, model_of
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
@@ -49,12 +49,8 @@ class Logs:
         return list(self.client_of.values())
 
     @property
-    def _without_client(self) -> int:
-        return len(self.delivered.names.difference(list(self.client_of)))
-
-    @property
     def _fetching(self) -> list[Clients]:
-        return self.clients + [Clients()] * self._without_client
+        return fetching_clients(self.client_of, self.delivered)
 
     @property
     def _has_mailboxes(self) -> bool:
@@ -214,8 +210,7 @@ class Logs:
             watched=self.watched,
             size=self._size,
             transit=transit,
-            clients=self.clients,
-            without_client=self._without_client,
+            client_of=self.client_of,
             knows_phase=self.knows_phase,
         )
         left_out = self.sent.count + self.delivered.count - sent.count - delivered.count

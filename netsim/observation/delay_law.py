@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from netsim.base.arrays import Floats, Ints
 from netsim.base.clock import ticks
@@ -20,6 +21,7 @@ from netsim.trace.viewpoint import Observer
 _MOST_SHARES = 64
 _MOST_MESSAGE_ROUNDS = 20_000_000  # an attack holds the time at which each begins
 _CROWDING_ROUNDS = 1 << 21
+_SLOW = 8  # times the longest usual delay
 
 
 class Transit(NamedTuple):
@@ -178,7 +180,10 @@ def _tabulate(rounds: Ints, **clock: Any) -> Rounds:
 
 
 def _crowding(law: Rounds, sample: DelaySample) -> float:
-    """Regress each round's deliveries on those that the law expects. The slope is 1 + crowding."""
+    """Regress each round's deliveries on those that the law expects. The slope is 1 + crowding.
+
+    Slow changes are left out. All that enters leaves in the end, so they would hide the crowding.
+    """
     entered = ticks(sample.sent + law.before, law.period)
     delivered = sample.delivered[np.isfinite(sample.delivered)]
     first = entered.min()
@@ -188,6 +193,6 @@ def _crowding(law: Rounds, sample: DelaySample) -> float:
         return np.bincount(rounds[(rounds >= first) & (rounds < first + size)] - first, None, size)
 
     expected = sample.arrival * np.convolve(by_round(entered), law.shares)[:size]
-    expected -= expected.mean()
+    swings = expected - uniform_filter1d(expected, _SLOW * len(law.shares))
     left = by_round(ticks(delivered - law.after, law.period))
-    return float(expected @ (left - expected) / max(float(expected @ expected), 1))
+    return float(swings @ (left - expected) / max(float(swings @ expected), 1))

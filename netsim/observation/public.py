@@ -93,6 +93,13 @@ def ack_size(clients: Iterable[Clients]) -> float | None:
     return min(sizes - {group.wire_size() for group in groups}, default=None)
 
 
+def fetching_clients(client_of: Mapping[str, Clients], deliveries: Sightings) -> list[Clients]:
+    """Give the clients whose waits belong in the delay law. Padding shows nothing of its own."""
+    without_client = len(deliveries.names.difference(list(client_of)))
+    clients = [*client_of.values(), *[_NO_CLIENT] * without_client]
+    return [client for client in clients if not client.is_padded] or clients
+
+
 def mailbox_waits(clients: Sequence[Clients], count: int, *, offline: bool = True) -> Floats:
     """Draw how long packets wait for a poll, and for `offline` receivers to come back."""
     rng = np.random.default_rng(0)
@@ -130,15 +137,15 @@ def public_system(
     watched: float = 1.0,
     size: float = 1.0,
     transit: "Transit | None" = None,
-    clients: Sequence[Clients] = (),
-    without_client: int = 0,
+    client_of: Mapping[str, Clients] = _NO_CLIENTS,
     knows_phase: bool = True,
 ) -> System:
     """Describe a system to an attacker. `watched` is the share of its users that are in view.
 
-    The `transit` is derived from the layout, unless it is given. `clients` has each user's, and so
-    many receivers are `without_client`. Whether the observer `knows_phase` is as for `Replica`.
+    The `transit` is derived from the layout, unless it is given. Whether the observer `knows_phase`
+    is as for `Replica`.
     """
+    clients = list(client_of.values())
     has_dummies = any(cover.real_share or cover.mix_dummies for cover, _ in covers)
     is_scripted = any(client.script for client in clients)
     hidden = is_scripted or (has_dummies and not observer.knows_dummies)
@@ -154,8 +161,8 @@ def public_system(
     replica = Replica(layout, observer, sends, in_view, entering, size, float(added), knows_phase)
     is_obscured = hidden or watched < 1
     law = partial(delay_law, replica, has_cover=has_dummies, is_obscured=is_obscured)
-    prompt, fetching = None, [*clients, *[_NO_CLIENT] * without_client]
-    if not transit and any(client.online for client in clients):
+    prompt, fetching = None, fetching_clients(client_of, deliveries)
+    if not transit and any(client.online for client in fetching):
         # Backlogs come at any time, and a clock that counts sends would pin them on the latest.
         at_once = law(waits=partial(mailbox_waits, fetching, offline=False), is_obscured=True)
         share = float(np.mean([client.online_share for client in fetching]))
@@ -176,6 +183,7 @@ def public_system(
         ack_size=ack_size(clients),
         poll=max((client.poll for client in clients), default=0.0),
         hidden_mail=any(client.is_padded for client in clients),
+        padded=tuple(name for name, client in client_of.items() if client.is_padded),
         prompt=prompt,
         **uneven,
         seen_deliveries=1 - observer.miss,

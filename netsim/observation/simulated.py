@@ -64,8 +64,7 @@ class Observing:
             covers,
             watched=watched,
             size=record.mean_size() if has_queues else 1.0,
-            clients=list(fetching.values()),
-            without_client=len(deliveries.names.difference(list(fetching))),
+            client_of=fetching,
         )
         users = sends.names, deliveries.names
         inside = watch_inside(observer, record, self.layout, users, self.streams, self.scratch)

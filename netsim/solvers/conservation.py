@@ -32,7 +32,7 @@ def breaks_conservation(model: SystemModel, counts: Counts) -> bool:
     They are compared in windows of doubling width. A wrong delay law only moves messages between
     neighbours, which matters little in the widest, so it alone does not fail the test.
     """
-    if model.system.partial or model.system.hidden_cover:
+    if not model.system.shows_all_mail or model.system.hidden_cover:
         return False
     tick, reached, width = _shortest_window(model, counts)
     is_significant, is_lasting = False, False

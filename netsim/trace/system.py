@@ -151,9 +151,9 @@ class System(Settings):
     real log's rows that may have no counterpart where the law puts it. Deliveries of `ack_size` are
     acknowledgements, which attacks pass over. Where clients `poll` every so many seconds, their
     deliveries keep that period whoever writes to them. An unknown share of `hidden_mail` adds no
-    delivery, as where it takes the place of padding. Where clients go offline, only some packets
-    are `prompt`. The law may be `learnt` from real logs, and is `untested` if they were too weak to
-    confirm it.
+    delivery, as where it takes the place of padding in the inboxes that are `padded`, or in any if
+    none is named. Where clients go offline, only some packets are `prompt`. The law may be `learnt`
+    from real logs, and is `untested` if they were too weak to confirm it.
     Where the other sends decide much of a delay, as in a congested link or mix, a `replay` predicts
     that part. `congestion` says whether there is such a queue, and whether the replay tells it.
     `pair_quantiles` are the laws of pairs whose pinned route or poll sets them apart, after any
@@ -172,6 +172,7 @@ class System(Settings):
     ack_size: FiniteFloat | None = None
     poll: Seconds = 0.0
     hidden_mail: bool = False
+    padded: tuple[str, ...] = Field(default=(), repr=False)
     prompt: Prompt | None = None
     replay: ReplayedDelays | None = None
     congestion: Literal["none", "replayed", "unknown"] = "none"
@@ -179,3 +180,11 @@ class System(Settings):
     learnt: bool = False
     untested: bool = False
     description: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def shows_all_mail(self) -> bool:
+        """Whether every receiver's mail adds deliveries that may be seen.
+
+        :meta private:
+        """
+        return not (self.partial or self.hidden_mail)

@@ -5,6 +5,7 @@ import numpy as np
 from netsim.base.arrays import Floats, Ints
 from netsim.errors import InputError
 from netsim.solvers.least_squares.departures import Departures
+from netsim.solvers.least_squares.hours import Hours
 from netsim.solvers.rounds import model_of
 from netsim.trace.observed import Observed
 
@@ -12,14 +13,16 @@ from netsim.trace.observed import Observed
 MAX_COVER_CHANGES = 5_000
 # With this many deliveries seen at the average firing, hardly any firing goes unnoticed.
 IN_PLAIN_VIEW = 4
+OPENING = 1 / 16  # of the rounds
 
-ONES, SECONDS, STRETCHES = range(3)
+ONES, SECONDS, HOURS = range(3)
 
 
 class Background:
-    """Columns of ones, seconds, and seconds under each setting of `dummies`.
+    """Columns of ones, seconds, `Hours`, the opening, and from `stretches` on, each of `dummies`.
 
-    Unseen traffic comes at a steady rate, so seconds stand for it; they are zero if there is none.
+    Seconds stand for the steady part of unseen traffic; they are zero if there is none. The opening
+    is cut into ever longer spans, each with a level of its own, while constant-rate queues settle.
     Where rounds end on a count, it also `enters` the pool unevenly. In a partial view, `batch` is
     what leaves at every firing, if that is known.
     """
@@ -46,7 +49,15 @@ class Background:
             self.batch = model.batch * model.noticed
         elif not system.partial and seen_at_a_firing <= model.batch:
             self._seconds = False  # the firings have no room for anything that grows with time
-        self._changes = None if by_count else clock.of_sends(cover.edges[1:-1] - law.before, 0)
+        rounds = max(clock.stop - clock.first, 1)
+        self._hours = Hours(observed, rounds * model.has_background)
+        ends = 2 ** np.arange(0, np.log2(OPENING * rounds) * cover.pace.any(), 0.5)
+        self._opening = clock.first + np.unique(np.r_[0, ends].astype(np.int64))
+        self.stretches = HOURS + self._hours.count + len(self._opening) - 1
+        self._changes = None
+        if not by_count:
+            times = np.r_[cover.edges[1:-1], self._hours.edges]
+            self._changes = np.r_[clock.of_sends(times - law.before, 0), self._opening[1:]]
 
     def marks(self, first: int, stop: int) -> Ints:
         """Give the rounds from `first` up to `stop` at which a column may change."""
@@ -61,9 +72,13 @@ class Background:
         ends = self._clock.begins(block.rounds + block.spans)[:, None]
         now = np.flatnonzero((self._from < ends[-1]) & (self._until > begins[0]))
         overlap = np.minimum(ends, self._until[now]) - np.maximum(begins, self._from[now])
-        values = np.zeros((len(block.rounds), STRETCHES + len(now)))
+        values = np.zeros((len(block.rounds), self.stretches + len(now)))
         values[:, ONES] = 1
-        values[:, STRETCHES:] = overlap.clip(0) / block.spans[:, None]
+        opening, span = HOURS + self._hours.count, self._opening.searchsorted(block.rounds, "right")
+        if self._hours.count:
+            values[:, HOURS:opening] = self._hours.columns(begins[:, 0])
+        values[:, opening : self.stretches] = span[:, None] == np.arange(1, len(self._opening))
+        values[:, self.stretches :] = overlap.clip(0) / block.spans[:, None]
         if self._seconds:
             values[:, SECONDS] = (ends - begins)[:, 0] / block.spans
-        return np.r_[:STRETCHES, STRETCHES + now], values
+        return np.r_[: self.stretches, self.stretches + now], values

@@ -49,7 +49,7 @@ def constrained_least_squares(
         shares,
         evidence=fit.evidence,
         linked=linked,
-        unsure=fit.scaled(observed.system).unsure(max_error),
+        unsure=fit.unsure(observed.system, max_error),
         diagnostics=fit.diagnostics | {"steps": steps, "converged": steps < MAX_STEPS},
     )
 
@@ -83,11 +83,9 @@ def constrain(
     own = (gram.diagonal() - common**2).clip(0)
     kept = float(np.clip(0.1 * own.sum() / max(common @ common, 1e-100), 1e-6, 1))
     softened = gram - (1 - kept) * np.outer(common, common)
-    least, most = (
-        (0.0, np.inf)
-        if scale_is_unknown(system) or system.hidden_cover
-        else (float(not system.partial), 1.0)
-    )
+    # A send that is seen stands at most for its share of those missed.
+    most = 1 / system.seen_sends if scale_is_unknown(system) else 1.0
+    least, most = (0.0, np.inf) if system.hidden_cover else (float(system.shows_all_mail), most)
     # Well-known senders must settle to the tolerance; for the rest it is a share of their error.
     allowed = TOLERANCE * (100 * fit.errors.max(axis=1)).clip(1)
     shares = np.zeros(fit.shares.shape)
@@ -102,4 +100,4 @@ def constrain(
         first = first or excess + 1
         progress(max(1 - np.log(excess + 1) / np.log(first + 1), 0))
     shares[problem.loops] = 0
-    return shares, steps
+    return fit.unseen.filled(shares), steps

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from netsim.base.arrays import Floats, Ints
-from netsim.solvers.least_squares.background import ONES, SECONDS, STRETCHES, Background
+from netsim.solvers.least_squares.background import ONES, Background
 from netsim.solvers.least_squares.controls import Controls
+from netsim.solvers.least_squares.corrections import Corrections
 from netsim.solvers.least_squares.departures import RoundBlock, departures
-from netsim.solvers.least_squares.regression import Regression
 from netsim.solvers.least_squares.sums import Sums
+from netsim.solvers.least_squares.unseen import Unseen
 from netsim.solvers.methods import Progress
 from netsim.solvers.rounds import Counts, model_of
 from netsim.trace.observed import Observed
@@ -42,6 +43,7 @@ class Equations:
     selves: tuple[Ints, Ints]
     controls: Controls | None
     stray_bursts: bool
+    unseen: Unseen
 
 
 def equations(
@@ -75,7 +77,7 @@ def equations(
         delivered = controls.beside(piece) if controls and len(piece.rounds) else piece.delivered
         return RoundBlock(piece.rounds, entered, delivered, piece.leave)
 
-    extra, read = STRETCHES + len(background.dummies), 0.0
+    extra, read = background.stretches + len(background.dummies), 0.0
     sums = Sums(
         width, extra, receivers, forgetting, controls.count if controls else 0, model.has_background
     )
@@ -85,7 +87,7 @@ def equations(
         read += block.delivered.data @ (block.delivered.indices < receivers)
         progress(0.9 * read / observed.delivered.count)
 
-    gram, cross, squares = _corrected(sums, observed, background, loopers)
+    (gram, cross, squares), unseen = Corrections(sums, observed, background, loopers).applied()
     home = observed.delivered.names.get_indexer(observed.sent.names)
     hidden = np.flatnonzero((home >= 0) & observed.system.hidden_cover)
     return Equations(
@@ -104,46 +106,5 @@ def equations(
         selves=(np.flatnonzero(home >= 0), home[home >= 0]),
         controls=controls,
         stray_bursts=model.has_background,
+        unseen=unseen,
     )
-
-
-def _corrected(sums: Sums, observed: Observed, background: Background, loopers: Ints) -> Regression:
-    """Take out of the sums all that is not a watched sender's real traffic."""
-    system, model = observed.system, model_of(observed)
-    senders, receivers = len(observed.sent.names), len(observed.delivered.names)
-    messages, width = senders + len(loopers), sums.width
-    regression = Regression(sums.gram, sums.cross.T, sums.squares)
-
-    knows_totals = not system.hidden_cover and (not system.partial or background.batch > 0)
-    if model.is_crowded and knows_totals:
-        explained = np.zeros(len(sums.gram))
-        explained[:messages] = 1
-        if system.partial:
-            explained[width + ONES] = -background.batch
-        else:
-            explained[width + STRETCHES :] = background.dummies.sum(axis=1)
-        regression = regression.with_surplus(
-            explained, None if system.partial else sums.totals, receivers
-        )
-
-    # Loops and the mix's dummies are columns whose coefficients are known.
-    if len(known := np.r_[senders:messages, width + STRETCHES : len(sums.gram)]):
-        home = observed.delivered.names.get_indexer(observed.sent.names[loopers])
-        coefficients = np.vstack([home[:, None] == np.arange(receivers), background.dummies])
-        regression = regression.without(
-            known, np.pad(coefficients, [(0, 0), (0, len(sums.cross) - receivers)])
-        )
-    usual = regression.cross[width + ONES] / max(sums.gram[:senders, width + ONES].sum(), 1)
-
-    # What no sender explains has profiles of its own, which are fitted and set aside.
-    for other in *range(messages, width), width + SECONDS:
-        regression = regression.apart_from(other, sums.gram[other, other])
-    if model.is_crowded and knows_totals:
-        return regression.apart_from(-1, sums.totals[:receivers].sum())
-    if model.crowding:
-        # The surplus is out of sight, so take off what each sender adds to it on average.
-        weights = np.ones(senders)
-        if not system.partial:  # then real shares are hidden, and the fitted profiles show them
-            weights = regression.row_sums(senders, receivers).clip(0) / max(1 + model.crowding, 0.1)
-        return regression.without(np.arange(senders), model.crowding * np.outer(weights, usual))
-    return regression

@@ -3,8 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
+from scipy.sparse import csr_array
 
 from netsim.base.arrays import Floats, Ints
+
+# Senders who cannot be told apart get enormous errors instead of a singular matrix.
+RIDGE = 1e-10
 
 
 class Regression(NamedTuple):
@@ -38,16 +43,25 @@ class Regression(NamedTuple):
         change = (coefficients * (self.cross[columns] + cross[columns])).sum(axis=0)
         return Regression(self.gram, cross, self.squares - change)
 
-    def apart_from(self, column: int, scale: float) -> "Regression":
-        """Project a column out of everything, unless it is mere rounding error beside `scale`."""
+    def apart_from(self, columns: Ints, scales: Floats) -> "Regression":
+        """Project columns out of everything, but for what is rounding error beside `scales`."""
         gram, cross, squares = self
-        if (size := gram[column, column]) <= 1e-7 * scale:
+        units = np.sqrt(np.where(scales > 0, scales, np.inf))
+        sizes, axes = np.linalg.eigh(gram[np.ix_(columns, columns)] / np.outer(units, units))
+        if not (kept := sizes > 1e-7).any():
             return self
-        share = gram[column] / size
+        basis = (axes[:, kept] / np.sqrt(sizes[kept])).T / units
+        with_columns, with_receivers = basis @ gram[columns], basis @ cross[columns]
         return Regression(
-            gram - np.outer(share, gram[column]),
-            cross - np.outer(share, cross[column]),
-            squares - cross[column] ** 2 / size,
+            gram - with_columns.T @ with_columns,
+            cross - with_columns.T @ with_receivers,
+            squares - (with_receivers**2).sum(axis=0),
+        )
+
+    def recombined(self, weights: csr_array) -> "Regression":
+        """Put D `weights` in the place of D."""
+        return Regression(
+            weights.T @ (weights.T @ self.gram).T, weights.T @ self.cross, self.squares
         )
 
     def row_sums(self, columns: int, receivers: int) -> Floats:
@@ -57,3 +71,17 @@ class Regression(NamedTuple):
         return np.linalg.solve(gram + ridge, self.cross[:columns, :receivers].sum(axis=1)).astype(
             float
         )
+
+
+def regular_inverse(gram: Floats, diagonal: Floats, weight: float) -> Floats:
+    """Invert `gram + weight * diag(diagonal)`, whatever the scales of its rows."""
+    scale = np.sqrt(diagonal)
+    balanced = gram / scale / scale[:, None]
+    balanced[np.diag_indices_from(balanced)] += weight
+    try:
+        factor, _ = linalg.cho_factor(balanced.T, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:  # with fewer rounds than senders, rounding errors may outweigh it
+        return regular_inverse(gram, diagonal, 100 * weight)
+    upper = np.triu(linalg.lapack.dpotri(factor, overwrite_c=True)[0])
+    inverse: Floats = (upper + np.triu(upper, 1).T) / scale / scale[:, None]
+    return inverse

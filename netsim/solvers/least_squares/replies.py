@@ -72,7 +72,7 @@ def reply_aware_least_squares(
         shares,
         evidence=evidence,
         linked=linked,
-        unsure=Fit.of(equations(observed, lambda _: None)).unsure(max_error),
+        unsure=Fit.of(equations(observed, lambda _: None)).unsure(observed.system, max_error),
         diagnostics={
             "think": answers.think if answers else None,
             "reply_share": float(answers.is_answer.mean()) if answers else 0.0,
