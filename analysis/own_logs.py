@@ -11,10 +11,33 @@ import pandas as pd
 
 import netsim
 from analysis.random_systems import describe, draw
-from netsim.solvers.rounds import model_of
+from netsim.solvers.rounds import DelayLaw, model_of
 
-LEVELS = np.linspace(0.3, 0.95, 14)  # above the share that a threshold mix lets out at once
+LEVELS = np.linspace(0.05, 0.95, 19)
 NEAR = 0.15  # the largest gap between the model's cdf of delays and the true one
+SLACK = 0.02  # of the true delays' standard deviation
+
+
+def true_delays(run: netsim.Run, observer: netsim.Observer) -> pd.Series:
+    """Give the real messages' delays by the observer's clock, as the model does."""
+    real, rng = (
+        run.messages.query("kind == 'real'").dropna(subset="delivered"),
+        np.random.default_rng(0),
+    )
+    sent, delivered = (
+        observer.read_clock(real[side].to_numpy(), lambda _: 1 - rng.random(len(real)))
+        for side in ("sent", "delivered")
+    )
+    return pd.Series(delivered - sent)
+
+
+def gap(law: DelayLaw, delays: pd.Series) -> float:
+    """Give the largest gap between two cdfs, where each delay may move by the `SLACK`.
+
+    A threshold mix lets many messages out at once, and at such a tie a cdf has a range of levels.
+    """
+    seconds, slack = delays.quantile(LEVELS).to_numpy(), SLACK * delays.std()
+    return float(np.max([LEVELS - law.cdf(seconds + slack), law.cdf(seconds - slack) - LEVELS]))
 
 
 def outcomes(seed: int) -> dict[str, str]:
@@ -28,8 +51,7 @@ def outcomes(seed: int) -> dict[str, str]:
         log.query("time > 9000")
         for log in (run.observed.sends, run.observed.deliveries, other.observed.deliveries)
     )
-    real = run.messages.query("kind == 'real'")
-    delays = real["delivered"] - real["sent"]
+    delays = true_delays(run, scenario.observer)
     is_paced = any(table["kind"] == "constant-rate" for table in traffic)
     flaws = {"users": None} | ({"knows_dummies": False} if is_paced else {})
     stated = {
@@ -50,10 +72,8 @@ def outcomes(seed: int) -> dict[str, str]:
             return "linked"
         if observed.system.untested:
             return "untested"
-        if "as stated" in words:
-            return "kept"
-        gap = np.abs(model_of(observed).delay.cdf(delays.quantile(LEVELS) + late) - LEVELS).max()
-        return "learnt, near" if gap < NEAR else "learnt, far"
+        is_near = gap(model_of(observed).delay, delays + late) < NEAR
+        return f"{'kept' if 'as stated' in words else 'learnt'}, {'near' if is_near else 'far'}"
 
     found = {
         "right system": outcome(deliveries, stated),

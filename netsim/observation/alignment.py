@@ -14,7 +14,14 @@ from netsim.errors import InputError
 from netsim.network.topology import Layout, Network
 from netsim.observation import checks
 from netsim.observation.delay_law import Transit, closed_form, common_period
-from netsim.observation.learning import FILLING, Learnt, fires_on_count, learn_delays
+from netsim.observation.learning import (
+    FILLING,
+    Learnt,
+    differ,
+    fires_on_count,
+    learn_delays,
+    period_of,
+)
 from netsim.observation.monte_carlo import DelaySample, Replica
 from netsim.observation.public import fetching_clients, mailbox_waits, public_system, share_entering
 from netsim.solvers.rounds import DelayLaw, model_of
@@ -102,16 +109,24 @@ class Logs:
             checks.check_related(observed, sample, period)
         correction = learnt if learnt and learnt.contradicts(stated) else None
         is_confirmed = bool(learnt and learnt.confirms(stated))
+        suggested = learnt.fit.law if learnt and not replica.is_crowded else None
+        verdict = "the logs are too weak to test them"
         if correction and replica.is_crowded:
-            correction, is_confirmed = checks.correction_of_pools(
+            correction, counted = checks.correction_of_pools(
                 self.sent, self.delivered, replica, sample, correction
             )
+            if counted:
+                # The replica takes all sends alike, but real ones may come when the mix is busier.
+                suggested = counted.in_seconds(self.sent.arrays()[0], self.delivered.arrays()[0])
+                is_confirmed = not differ(suggested, stated, self.tick)
+                verdict = "the logs agree on the sends that a message waits for"
         if correction is None:
+            if is_confirmed:
+                verdict = "the logs agree"
+            elif suggested:
+                verdict += f", but suggest {_in_words(suggested)}"
             if not (is_confirmed or self._has_mailboxes):
                 checks.check_predicted(observed)
-            verdict = "the logs agree" if is_confirmed else "the logs are too weak to test them"
-            if learnt and not is_confirmed and not replica.is_crowded:
-                verdict += f", but suggest {_in_words(learnt.fit.law)}"
             observed = _updated(observed, untested=not is_confirmed)
             return described(observed, delays=f"{_in_words(stated)}, as stated; {verdict}")
         how = f"corrected from the logs; this system gives {_in_words(stated)}"
@@ -137,11 +152,29 @@ class Logs:
                 'kind = "timed" and period = 60'
             )
         shift = self._least_shift(0 if by_count else learnt.fit.law.mean)
+        if learnt.evidence == "pairs" and (rival := self._rival_in_sends(learnt)):
+            how = f"learnt from the logs, but counting sends suggests {_in_words(rival)}"
+            return _updated(self._as_learnt(learnt, shift, how), untested=True)
         if learnt.evidence != "totals":
             return self._as_learnt(learnt, shift, "learnt from the logs")
         # In a pool they show how soon a send pushes another out, and nothing here rules out a pool.
         observed = self._as_learnt(learnt, shift, "learnt from the logs' totals alone")
         return _updated(observed, untested=True)
+
+    def _rival_in_sends(self, learnt: Learnt) -> DelayLaw | None:
+        """Give what a law in sends comes to, if it is the sharper one and says otherwise.
+
+        Links can hide that mixes fire on a count. A law in seconds then fits the short delays of
+        busy times, and takes the long ones of quiet times for background.
+        """
+        sends, deliveries = self.sent.arrays()[0], self.delivered.arrays()[0]
+        if learnt.by_count or learnt.is_rough or period_of(deliveries, self.tick):
+            return None
+        counted = self._learnt(by_count=True)
+        if not counted or counted.evidence != "pairs" or not counted.is_sharper_than(learnt):
+            return None
+        rival, edges = counted.in_seconds(sends, deliveries), learnt.fit.correlogram.edges
+        return rival if differ(rival, learnt.fit.law, edges[1] - edges[0]) else None
 
     def _learnt(
         self, period: float | None = None, stated: DelayLaw | None = None, *, by_count: bool = False

@@ -211,8 +211,8 @@ def check_conserved(observed: Observed) -> None:
 
 def correction_of_pools(
     sent: Sightings, delivered: Sightings, replica: Replica, sample: DelaySample, learnt: Learnt
-) -> tuple[Learnt | None, bool]:
-    """Give any law to use where a pool's delays seem wrong in seconds, and whether they are right.
+) -> tuple[Learnt | None, Learnt | None]:
+    """Give any law to use where a pool's delays seem wrong, and any in sends that bears them out.
 
     They stretch when traffic is thin, and the totals show a send pushing others out. So they must
     lie clear of the learnt ones, or pairs must show them wrong in sends that follow too.
@@ -222,17 +222,16 @@ def correction_of_pools(
     least, lower, most = np.quantile(times[1] - times[0], [0, 0.1, 0.9])
     early, late = learnt.fit.law.ppf([0.25, 0.75])
     if early > most or late < 2 * least - lower:
-        return learnt, False
+        return learnt, None
     if learnt.evidence != "pairs":
-        return None, False
+        return None, None
     start, end = (sample.seen.searchsorted(each, "right") for each in times)
     stated = DelayLaw.of_quantiles(quantiles_of((end - start).astype(float), 1))
     counted = learn_delays(sent, delivered, stated=stated, by_count=True)
     if counted is None or counted.evidence != "pairs":
-        return None, False
+        return None, None
     if not counted.contradicts(stated):
-        return None, counted.confirms(stated)
+        return None, counted if counted.confirms(stated) else None
     # An offset between the clocks, or sends that go unseen, blur a law in sends.
-    by_count, by_time = (fit.correlogram.explained_by(fit.law) for fit in (counted.fit, learnt.fit))
-    is_sharper = by_count > by_time and counted.fit.law.ppf(0.1) > -1
-    return counted if replica.fires_on_count and is_sharper else learnt, False
+    is_sharper = counted.is_sharper_than(learnt) and counted.fit.law.ppf(0.1) > -1
+    return counted if replica.fires_on_count and is_sharper else learnt, None

@@ -30,6 +30,7 @@ _MOST_INBOXES = 100
 _FEW, _MOSTLY = 0.1, 0.75
 _DRAWS = 200_000
 _MATERIAL = 0.15  # the largest gap between two cdfs
+_TIE = 0.02  # of a law's standard deviation
 _STRETCH = 1.5  # exponential means so many times apart give that gap
 _LIKELY = 7.81  # the chi-squared by which a law of three parameters may fit worse, at 95%
 FILLING = 20  # sends before the first delivery, which show that the system began empty
@@ -80,13 +81,27 @@ class Learnt:
         """Say whether keeping the same hours would look alike: in totals, or on both sides of 0."""
         return self.evidence == "totals" or bool(self.fit.law.cdf(0) > _MATERIAL)
 
+    def is_sharper_than(self, other: "Learnt") -> bool:
+        """Say whether this law explains more of its pairs than the other, on its clock, does."""
+        own, others = (fit.correlogram.explained_by(fit.law) for fit in (self.fit, other.fit))
+        return own > others
+
+    def in_seconds(self, sends: Floats, deliveries: Floats) -> DelayLaw:
+        """Give what a law `by_count` comes to for the messages that were delivered."""
+        delivered, counts = self._draws(deliveries)
+        return DelayLaw.of_quantiles(
+            quantiles_of(delivered - _sends_back(sends, delivered, counts))
+        )
+
+    def _draws(self, deliveries: Floats) -> tuple[Floats, Floats]:
+        rng = np.random.default_rng(0)
+        return rng.choice(deliveries, _DRAWS), self.fit.law.ppf(rng.random(_DRAWS))
+
     def transit(self, sends: Floats, deliveries: Floats, layout: Layout, tick: float) -> Transit:
         """Tabulate the law. Delays are drawn back from real deliveries, which keep any period."""
-        rng = np.random.default_rng(0)
-        delivered, delays = rng.choice(deliveries, _DRAWS), self.fit.law.ppf(rng.random(_DRAWS))
+        delivered, delays = self._draws(deliveries)
         if self.by_count:
-            places = sends.searchsorted(delivered, "right") - 1 - delays.round().clip(0)
-            sent = sends[places.clip(0).astype(int)]
+            sent = _sends_back(sends, delivered, delays)
             law = by_messages(sent, delivered, sends, len(sends))
             return Transit(law, 1.0, quantiles_of(delivered - sent, tick))
         sent = delivered - (tick * np.round(delays / tick) if tick else delays)
@@ -95,10 +110,36 @@ class Learnt:
         return Transit(law.model_copy(update={"crowding": crowding}), 1.0, self.fit.law.quantiles)
 
 
+def differ(one: DelayLaw, other: DelayLaw, slack: float) -> bool:
+    """Say whether two laws differ by enough to matter, though any delay may move by `slack`.
+
+    Without some, two that let many messages out at once would differ over a rounding error.
+    """
+    slack += _TIE * one.std
+    gaps = [a.levels - b.cdf(a.seconds + slack) for a, b in ((one, other), (other, one))]
+    return bool(np.concatenate(gaps).max() > _MATERIAL)
+
+
+def _sends_back(sends: Floats, times: Floats, counts: Floats) -> Floats:
+    """Give the time of the send that was followed by about so many others until each time.
+
+    Sends that share an instant do not follow each other, so a count ends between two instants.
+
+    >>> _sends_back(np.array([1.0, 2, 3, 3, 3]), np.full(5, 3.0), np.arange(5.0)).tolist()
+    [3.0, 2.0, 2.0, 2.0, 1.0]
+    """
+    until, steps = sends.searchsorted(times, "right"), counts.round().clip(0).astype(np.int64)
+    so_far = (until - steps).clip(1)
+    before, through = (sends.searchsorted(sends[so_far - 1], side) for side in ("left", "right"))
+    is_earlier = (through - so_far > so_far - before) | ((through == until) & (steps > 0))
+    sent: Floats = sends[(np.where(is_earlier, before, through) - 1).clip(0)]
+    return sent
+
+
 def fires_on_count(sends: Floats, deliveries: Floats, tick: float) -> bool:
     """Say whether deliveries come in batches, at gaps more regular in sends than in seconds."""
     instants = np.unique(deliveries[deliveries <= sends[-1]])
-    if not 2 < len(instants) < 0.7 * len(deliveries) or _period(deliveries, tick):
+    if not 2 < len(instants) < 0.7 * len(deliveries) or period_of(deliveries, tick):
         return False
     seconds, counts = np.diff(instants), np.diff(sends.searchsorted(instants, "right"))
     return bool(counts.std() * seconds.mean() < 0.8 * seconds.std() * counts.mean())
@@ -109,7 +150,7 @@ def polling(deliveries: Sightings, tick: float) -> tuple[float, list[str]]:
     time, user = deliveries.arrays()
     time, user = time[:_MOST_ROWS], user[:_MOST_ROWS]
     busiest = np.argsort(-np.bincount(user))[:_MOST_INBOXES]
-    periods = [period for each in busiest if (period := _period(time[user == each], tick))]
+    periods = [period for each in busiest if (period := period_of(time[user == each], tick))]
     if len(periods) <= _FEW * len(busiest):
         return 0.0, []
     poll = statistics.median_low(periods)
@@ -136,14 +177,14 @@ def learn_delays(
     `tick` is the unit of their rounding, and `poll` the seconds between a client's fetches.
     """
     sent, delivered = (Log(*side.arrays()) for side in (sends, deliveries))
-    period = _period(delivered.time, tick) or period
+    period = period_of(delivered.time, tick) or period
     control = on_other_days(delivered, poll)
     if by_count:
         sent, delivered, control = (
             Log(sent.time.searchsorted(rows.time, "right").astype(float), rows.user)
             for rows in (sent, delivered, control)
         )
-        tick, period = 1.0, _period(delivered.time, 1.0)  # the batch, if it is constant
+        tick, period = 1.0, period_of(delivered.time, 1.0)  # the batch, if it is constant
     rng = np.random.default_rng(0)
     sent, delivered, control = (_dithered(rows, tick, rng) for rows in (sent, delivered, control))
     if min(len(sent.time), len(delivered.time)) < _FEWEST_ROWS or not np.ptp(sent.time):
@@ -191,7 +232,7 @@ def _dithered(rows: Log, tick: float, rng: np.random.Generator) -> Log:
     return Log(time[order], user[order])
 
 
-def _period(deliveries: Floats, tick: float) -> float | None:
+def period_of(deliveries: Floats, tick: float) -> float | None:
     """Give the time of which the gaps between deliveries are multiples, if there is one."""
     gaps = np.diff(np.unique(deliveries[:_MOST_ROWS]))
     if len(gaps) < _FEWEST_ROWS / 5 or (period := np.quantile(gaps, 0.02)) <= 2 * tick:

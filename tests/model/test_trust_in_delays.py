@@ -1,15 +1,18 @@
 """True logs are not refused, and a learnt law is near the true one unless it is `untested`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import netsim
+from analysis import own_logs
+from analysis.random_systems import draw
 from netsim.observation.correlogram import BINS, Correlogram, FittedLaw
 from netsim.observation.dependence import slope_of_totals
 from netsim.observation.learning import Learnt
 from netsim.solvers.rounds import DelayLaw, model_of
+from netsim.solvers.rounds.delays import quantiles_of
 
-LEVELS = np.linspace(0.3, 0.95, 14)
 LATENCY = {"distribution": "expon", "scale": 1}
 
 
@@ -23,12 +26,12 @@ def simulate(mix, users, rate, *more, seed=1, network=None, dummies=None, **habi
 
 def observe(run, *system, late=0, **settings):
     """Give the observation, and the largest gap between its cdf of delays and the true one."""
-    seen, real = run.observed, run.messages.query("kind == 'real'")
+    seen = run.observed
     sends, deliveries = (log.query("time > 9000") for log in (seen.sends, seen.deliveries))
     deliveries = deliveries.assign(time=deliveries["time"] + late)
     observed = netsim.observe(sends, deliveries, *system, **settings)
-    delays = (real["delivered"] - real["sent"]).quantile(LEVELS) + late
-    return observed, np.abs(model_of(observed).delay.cdf(delays) - LEVELS).max()
+    delays = own_logs.true_delays(run, netsim.Observer()) + late
+    return observed, own_logs.gap(model_of(observed).delay, delays)
 
 
 def replies(think):
@@ -77,7 +80,37 @@ def test_a_late_clock_is_not_corrected_in_sends():
     said, observer = netsim.ThresholdMix(threshold=20), netsim.Observer(knows_dummies=False)
     observed, gap = observe(run, said, scenario.network, late=120, observer=observer)
     assert "corrected" in observed.system.description["delays"]
+    assert observed.system.delay.clock == "seconds"
+    assert gap < own_logs.NEAR
+
+
+def test_the_gap_between_laws_allows_for_ties_and_no_more():
+    waits = np.random.default_rng(0).exponential(size=20_000)
+    true, same, more = (waits * (np.arange(20_000) % 10 >= tied) for tied in (4, 4, 6))
+    laws = (DelayLaw.of_quantiles(quantiles_of(each + 1e-6)) for each in (same, more))
+    assert [own_logs.gap(law, pd.Series(true)) for law in laws] == pytest.approx([0, 0.2], abs=0.03)
+
+
+def test_mail_to_several_at_once_does_not_shorten_a_law_in_sends():
+    _, run = simulate({"kind": "threshold", "threshold": 6}, 50, 0.001, recipients=2.8)
+    observed, gap = observe(run)
+    assert not observed.system.untested
     assert gap < 0.1
+
+
+@pytest.mark.parametrize(("depth", "is_trusted"), [(0, True), (1, False)])
+def test_a_threshold_mix_under_hidden_cover_must_be_right_in_seconds_too(depth, is_trusted):
+    mix, observer = {"kind": "threshold", "threshold": 4}, netsim.Observer(knows_dummies=False)
+    scenario, run = simulate(mix, 60, 0.002, dummies={"senders": 0.003}, rhythm={"depth": depth})
+    observed, gap = observe(run, scenario.mix, observer=observer)
+    assert (gap < 0.15) == is_trusted
+    assert observed.system.untested != is_trusted
+
+
+def test_a_law_in_seconds_is_not_trusted_if_a_sharper_one_in_sends_has_a_long_tail():
+    observed, gap = observe(netsim.Scenario(draw(15137, most_packets=60_000)).run())
+    assert gap > 0.15
+    assert observed.system.untested
 
 
 def exact_counts(law, strength):
