@@ -7,8 +7,10 @@ import pytest
 
 import netsim
 from analysis import random_systems, uneven_delays
+from netsim.solvers.bayes.polls import poll_laws
 from netsim.solvers.conservation import lacks_prompt_mail
 from netsim.solvers.rounds import model_of
+from netsim.solvers.rounds.model import shares_of
 from netsim.solvers.rounds.sharpening import moved, replayed, sharpened, with_system
 from netsim.solvers.rounds.tracking import tracked
 
@@ -290,3 +292,34 @@ def test_a_busy_mix_that_keeps_the_order_does_not_pass_for_safe():
     exposure = netsim.measure_exposure(netsim.attack(run.observed), run)
     assert run.observed.system.congestion == "unknown"
     assert exposure.caution or exposure.named > 35
+
+
+def polled(*periods, **system):
+    """Equal groups of users poll at these periods, and answer soon after."""
+    names = [f"user{number:02}" for number in range(1, 61)]
+    clients = [{"who": names[k :: len(periods)], "poll": poll} for k, poll in enumerate(periods)]
+    traffic = [
+        {"kind": "poisson", "users": 60, "rate": 5e-4, "contacts": 3},
+        {"kind": "reply", "chance": 0.5, "think": 30},
+    ]
+    mix = FAST | {"mean_delay": 60}
+    return simulate(mix, traffic=traffic, clients=clients, duration="2 days", **system)
+
+
+@pytest.mark.parametrize("periods", [(0, 2000), (100, 600), (0, 500, 3000)], ids=str)
+def test_answering_just_before_a_stranger_polls_makes_no_link(periods):
+    run = polled(*periods)
+    exposure = netsim.measure_exposure(netsim.attack(run.observed, "bayes"), run)
+    assert exposure.links > 60
+    assert exposure.false_links < 0.1 * exposure.links
+
+
+@pytest.mark.parametrize("jitter", [0, 5])
+def test_each_inbox_gets_the_law_of_its_own_poll(jitter):
+    observed = polled(0, 2000, observer={"jitter": jitter}).observed
+    law = observed.system.delay
+    laws, row = poll_laws(observed, shares_of(law))
+    is_polled = observed.delivered.names.str[4:].astype(int) % 2 == 0
+    assert (row == is_polled).all()
+    mean = laws[1] @ np.arange(laws.shape[1]) * law.period + law.after
+    assert mean == pytest.approx(60 + 2000 / 2, rel=0.1)

@@ -12,7 +12,7 @@ from netsim.base.arrays import Bools, Floats, Ints
 from netsim.errors import NetsimError
 from netsim.solvers.bayes import belief_propagation as loops
 from netsim.solvers.bayes.belief_propagation import SharePrior
-from netsim.solvers.bayes.sources import Sources, rows_of
+from netsim.solvers.bayes.sources import Sources, rows_of, under_law
 
 
 class Fits(NamedTuple):
@@ -75,9 +75,11 @@ class Fitter:
     def __call__(self, receivers: Ints, prior: SharePrior) -> Fits:
         most = len(receivers) * (loops.MOST_SCREENS * loops.BATCH + 1) + len(self._known[1])
         results = np.empty((most, loops.RESULTS))
-        results = results[
-            : loops.fit_receivers(self.sources, prior, self._known, receivers, results)
-        ]
+        written = 0
+        for law in np.unique(laws := self.sources.law_of[receivers]):
+            sources, some = under_law(self.sources, law), receivers[laws == law]
+            written += loops.fit_receivers(sources, prior, self._known, some, results[written:])
+        results = results[:written]
         if np.isnan(results).any():  # it would spread to the prior, and hide every pair
             raise NetsimError("bayes failed numerically on this observation; use another method")
         results = results[results[:, loops.SOURCE] < len(self.sources.mass) // 3 * 2]

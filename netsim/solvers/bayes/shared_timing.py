@@ -124,5 +124,6 @@ def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple
             background=np.array([steady, crowd, inboxes.sum(axis=0)]),
             deliveries=float(inboxes.sum()),
             as_sender=np.full(senders, -1),
+            law_of=np.zeros(senders, np.int64),
         )
         yield fold, control

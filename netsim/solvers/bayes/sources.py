@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from netsim.base.arrays import Floats, Ints
 from netsim.base.compiled import compiled_with
 from netsim.solvers.bayes.decoys import decoy_rounds
+from netsim.solvers.bayes.polls import poll_laws
 from netsim.solvers.rounds import Counts, model_of
 from netsim.solvers.rounds.clocks import Clock
 from netsim.trace.observed import Observed
@@ -38,7 +39,8 @@ class Sources(NamedTuple):
     deliveries that no source explains: steady, as all sends, and as all deliveries. `rounds`
     numbers the rows, and an inbox's echoes fade over `memories` of them: a burst's, and a spell's.
     `surge` is the factor in `leave` that fits it to the number of deliveries in each row. A send
-    that is seen stands for `most_yield` deliveries in view at most, on average.
+    that is seen stands for `most_yield` deliveries in view at most, on average. Inbox j has the law
+    `laws[law_of[j]]`, and the first of those is `delay`.
     """
 
     ticks: Ints
@@ -50,6 +52,8 @@ class Sources(NamedTuple):
     surge: Floats
     delay: Floats
     near: int
+    laws: Floats
+    law_of: Ints
     mass: Floats
     spread: Floats
     background: Floats
@@ -115,6 +119,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         if not sees_all_senders:  # unseen mail leaves in the same batches, or senders would get it
             steady = (delivered + steady) / (delivered.sum() + 1)
     crowd *= leave * (senders >= CROWD) / (entered @ (1 - stays.inside) + 1e-300)
+    laws, law_of = poll_laws(observed, delay)
     return Sources(
         *(ticks, rows_of(by_tick), by_source, rows_of(csr_array(counts.delivered.T))),
         tick=stays.tick,
@@ -122,6 +127,8 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         surge=leave / counts.leave.clip(1e-9),
         delay=delay,
         near=int(near),
+        laws=laws,
+        law_of=law_of,
         mass=sends @ in_time,
         # Of sources that send alike, the first one tried takes all. That must not favour a sender.
         spread=np.sqrt(sends.power(2).sum(axis=1)) * np.repeat([1, DECOYS_FIRST, 1], senders),
@@ -137,6 +144,13 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         is_crowded=model.is_crowded,
         hides_cover=model.system.hidden_cover,
     )
+
+
+def under_law(sources: Sources, row: int) -> Sources:
+    """Put one of the `laws` in the place of `delay`."""
+    delay = np.trim_zeros(sources.laws[row], "b")
+    near = delay.cumsum().searchsorted(SCREENED * delay.sum()) + 1
+    return sources._replace(delay=delay, near=int(near)) if row else sources
 
 
 def _blended(due: Floats, steady: Floats, delivered: Floats) -> Floats:

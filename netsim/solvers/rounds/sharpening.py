@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from netsim.base.arrays import Floats
 from netsim.solvers.rounds.delays import DelayLaw, counted_by, instants, untied
@@ -24,8 +23,6 @@ def sharpened(observed: Observed) -> Observed:
     if system.delay.timed or system.delay.law != "rounds" or not system.delay_quantiles:
         return observed
     law = tabulated(observed, system.delay_quantiles)
-    if _evidence(law) * system.poll > 2:
-        observed = _spread_over_polls(observed)
     if _evidence(law) <= 2 * _evidence(_in_seconds(observed, system.delay)):
         return observed
     return with_system(observed, delay=law)
@@ -73,18 +70,6 @@ def replayed(observed: Observed) -> Observed:
     # Decoys would fall into the gaps between batches, where no sender can be.
     read = counted_by(left, np.append(observed.delivered.arrays()[0], observed.end))
     return replace(observed, delivered=moved(observed.delivered, read[:-1]), end=read[-1])
-
-
-def _spread_over_polls(observed: Observed) -> Observed:
-    """Move all but one of a poll's packets back, or they would count as so many coincidences."""
-    times, users = observed.delivered.arrays()
-    gaps = pd.Series(times).groupby(users).diff()
-    period = gaps.mask(gaps == 0).groupby(users).transform("min").fillna(0)
-    back = (gaps == 0) * period.clip(upper=observed.system.poll)
-    times = times - back.to_numpy() * np.random.default_rng(0).random(len(times))
-    order = np.lexsort((users, times))
-    rows, sizes = (times[order], users[order]), observed.delivered.sizes()[order]
-    return replace(observed, delivered=Sightings.whole(observed.delivered.names, rows, sizes))
 
 
 def tabulated(observed: Observed, quantiles: tuple[float, ...]) -> Rounds:
