@@ -314,6 +314,14 @@ def test_answering_just_before_a_stranger_polls_makes_no_link(periods):
     assert exposure.false_links < 0.1 * exposure.links
 
 
+@pytest.mark.parametrize("periods", [(0, 600), (100, 600)], ids=str)
+def test_nor_does_least_squares_link_those_whose_polls_keep_step(periods):
+    run = polled(*periods)
+    exposure = netsim.measure_exposure(netsim.attack(run.observed, "least-squares"), run)
+    assert exposure.links > 20
+    assert exposure.false_links < 0.1 * exposure.links
+
+
 @pytest.mark.parametrize("jitter", [0, 5])
 def test_each_inbox_gets_the_law_of_its_own_poll(jitter):
     observed = polled(0, 2000, observer={"jitter": jitter}).observed

@@ -40,16 +40,27 @@ class Controls:
 
     def beside(self, counts: Counts) -> csr_array:
         """Give the deliveries, with more columns for the controls."""
-        rows = len(counts.rounds)
         if self.misfit is None:
             self.misfit = breaks_conservation(self._model, counts)
         got = counts.delivered[:, self.receivers].tocoo()
-        moved = (got.row + int(np.ceil(SHIFT * rows))) % max(rows, 1)
+        moved = self._shifted(counts.rounds)[got.row]
         inboxes = [counts.delivered, csr_array((got.data, (moved, got.col)), got.shape)]
         if len(self.senders):
             tick, delay, *_ = self._model.stays(counts)
             inboxes.append(departed(counts.sent[:, self.senders], tick, delay, self._rng))
         return csr_array(hstack(inboxes, format="csr"))
+
+    def _shifted(self, rounds: Ints) -> Ints:
+        """Give the row to which each row's decoys move, a whole number of polls away.
+
+        Users answer just after their poll, so a stranger's sends may keep step with an inbox.
+        """
+        rows = np.roll(np.arange(len(rounds)), -int(np.ceil(SHIFT * len(rounds))))
+        if not (poll := self._model.system.poll):
+            return rows
+        begins = self._model.clock.begins(rounds)
+        moved = begins + poll * np.ceil((begins[rows] - begins) / poll)
+        return np.interp(moved, begins, np.arange(len(rounds))).round().astype(np.int64)
 
     def leave_out(self, shares: Floats, inverse: Floats) -> None:
         """Turn the stand-ins' coefficients, the last columns, into those without their senders."""
