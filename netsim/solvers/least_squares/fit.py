@@ -82,12 +82,13 @@ class Fit:
             clumping = (noise + one_more) / (counts + one_more) if equations.stray_bursts else 1
             evidence[rows] = 1 / np.sqrt(np.maximum(dispersion * clumping, dispersion.clip(1)))
         unseen = equations.unseen
-        slack = unseen.lift(shares[:, real], errors[:, real])
+        slack, left = unseen.lift(shares[:, real], errors[:, real])
         usual = np.pad(unseen.usual, (0, shares.shape[1] - real.stop))
         for rows in blocks:
             counts, unit = coincident[rows], step[rows, None]
             others = (counts[:, real].sum(axis=1, keepdims=True) - 1 / unit).clip(0)
-            excess = shares[rows] - np.outer(slack[rows], usual) if slack.any() else shares[rows]
+            excess = shares[rows] - np.outer(slack[rows], usual)
+            excess[:, real] *= left[rows, None]  # back to the counts whose noise is known
             by_chance = np.maximum(counts - excess.clip(0, 1) / unit, others * popularity)
             evidence[rows] *= _poisson_z(excess / unit, by_chance)
         errors *= _understatement(shares[:, real], errors[:, real], ~unseen.padded)

@@ -36,24 +36,26 @@ class Unseen:
     slack: Floats
     most_floor: Floats | None
 
-    def lift(self, shares: Floats, errors: Floats) -> Floats:
-        """Take out `refills` and any floor below 0, in place. Gives the slack, with a floor above.
+    def lift(self, shares: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        """Take out `refills` and any floor below 0, in place.
 
-        No share is negative, so a floor below 0 is a bias. One above may be mail to anybody.
+        No share is negative, so a floor below 0 is a bias. One above may be mail to anybody, and
+        adds to the slack. Gives that, and the part of each sender's mail that the refills left.
         """
+        left = np.ones(len(shares))
         if self.most_floor is None:
-            return self.slack
-        senders, own = self.refills[0], shares[self.refills]
-        shares[self.refills] = 0
-        for table in shares, errors:
-            table[senders] /= (1 - own).clip(LEAST_LEFT)[:, None]
+            return self.slack, left
+        if len(senders := self.refills[0]):
+            own = pooled(shares[self.refills], errors[self.refills] ** 2)[0]
+            left[senders], shares[self.refills] = (1 - own).clip(LEAST_LEFT), 0
+            for table in shares, errors:
+                table /= left[:, None]
         floors = _floors(shares, errors, self.usual * ~self.padded)
         below = floors.clip(max=0)[:, None]
         shares -= below * self.usual
         if self.sums_to_one:
             shares /= 1 - below
-        slack: Floats = np.hypot(self.slack, floors.clip(0, self.most_floor))
-        return slack
+        return np.hypot(self.slack, floors.clip(0, self.most_floor)), left
 
     def filled(self, shares: Floats) -> Floats:
         """Share what each profile lacks of 1 evenly among the padded inboxes."""
