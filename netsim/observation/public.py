@@ -95,8 +95,7 @@ def ack_size(clients: Iterable[Clients]) -> float | None:
 
 def fetching_clients(client_of: Mapping[str, Clients], deliveries: Sightings) -> list[Clients]:
     """Give the clients whose waits belong in the delay law. Padding shows nothing of its own."""
-    without_client = len(deliveries.names.difference(list(client_of)))
-    clients = [*client_of.values(), *[_NO_CLIENT] * without_client]
+    clients = [client_of.get(name, _NO_CLIENT) for name in deliveries.names] or [_NO_CLIENT]
     return [client for client in clients if not client.is_padded] or clients
 
 
@@ -175,15 +174,16 @@ def public_system(
     if not transit:
         transit = law(waits=waits, sees_firings=bool(sees_firings))
         uneven = uneven_delays(replica, transit.delay, waits, polls, is_obscured=is_obscured)
+    inboxes = {name: client_of[name] for name in deliveries.names.intersection(list(client_of))}
     mixes = sorted({describe(rule) if rule else "unknown" for rule in layout.mixes.values()})
     return System(
         **transit._replace(seen_sends=transit.seen_sends * (1 - observer.miss))._asdict(),
         cover=tuple(_as_delivered(c, layout) for c, _ in covers if has_dummies and not hidden),
         hidden_cover=hidden,
         ack_size=ack_size(clients),
-        poll=max((client.poll for client in clients), default=0.0),
-        hidden_mail=any(client.is_padded for client in clients),
-        padded=tuple(name for name, client in client_of.items() if client.is_padded),
+        polls={name: client.poll for name, client in inboxes.items() if client.poll},
+        hidden_mail=any(client.is_padded for client in inboxes.values()),
+        padded=tuple(name for name, client in inboxes.items() if client.is_padded),
         prompt=prompt,
         **uneven,
         seen_deliveries=1 - observer.miss,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,8 @@ def uneven_delays(
 
     rng = np.random.default_rng(0)
     routes = [delays[probes] for probes in sample.by_mix] or [delays]
-    groups = [each + poll * rng.random(len(each)) for each, poll in product(routes, polls or [0])]
+    # Any law serves slower polls too, since each inbox adds its own wait.
+    groups = [each + min(polls) * rng.random(len(each)) for each in routes]
     everyone = delays + (waits(len(delays), offline=False) if waits else 0)
     apart = _set_apart(groups, everyone, width)
     return fields | {"pair_quantiles": [quantiles_of(each, resolution) for each in apart]}

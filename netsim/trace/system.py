@@ -149,11 +149,11 @@ class System(Settings):
     message is not lost on the way, `seen_sends` and `seen_deliveries` the chances that the observer
     notices one. `partial` says that some users are not watched at all. `strays` is the share of a
     real log's rows that may have no counterpart where the law puts it. Deliveries of `ack_size` are
-    acknowledgements, which attacks pass over. Where clients `poll` every so many seconds, their
-    deliveries keep that period whoever writes to them. An unknown share of `hidden_mail` adds no
-    delivery, as where it takes the place of padding in the inboxes that are `padded`, or in any if
-    none is named. Where clients go offline, only some packets are `prompt`. The law may be `learnt`
-    from real logs, and is `untested` if they were too weak to confirm it.
+    acknowledgements, which attacks pass over. The inboxes in `polls` are fetched every so many
+    seconds, and keep that period whoever writes to them. An unknown share of `hidden_mail` adds no
+    delivery, as where it takes the place of padding in the inboxes that are `padded`. Where clients
+    go offline, only some packets are `prompt`. The law may be `learnt` from real logs, and is
+    `untested` if they were too weak to confirm it.
     Where the other sends decide much of a delay, as in a congested link or mix, a `replay` predicts
     that part. `congestion` says whether there is such a queue, and whether the replay tells it.
     `pair_quantiles` are the laws of pairs whose pinned route or poll sets them apart, after any
@@ -170,7 +170,7 @@ class System(Settings):
     partial: bool = False
     strays: Probability = 0.0
     ack_size: FiniteFloat | None = None
-    poll: Seconds = 0.0
+    polls: dict[str, Seconds] = Field(default_factory=dict, repr=False)
     hidden_mail: bool = False
     padded: tuple[str, ...] = Field(default=(), repr=False)
     prompt: Prompt | None = None
@@ -180,6 +180,11 @@ class System(Settings):
     learnt: bool = False
     untested: bool = False
     description: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def poll(self) -> float:
+        """The longest of the `polls`, or 0."""
+        return max(self.polls.values(), default=0.0)
 
     @property
     def shows_all_mail(self) -> bool:

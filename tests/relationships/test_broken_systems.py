@@ -322,12 +322,34 @@ def test_nor_does_least_squares_link_those_whose_polls_keep_step(periods):
     assert exposure.false_links < 0.1 * exposure.links
 
 
-@pytest.mark.parametrize("jitter", [0, 5])
-def test_each_inbox_gets_the_law_of_its_own_poll(jitter):
-    observed = polled(0, 2000, observer={"jitter": jitter}).observed
+def test_slow_pollers_who_answer_are_not_linked_to_faster_inboxes():
+    run = polled(60, 600, 1800, observer={"jitter": 5})
+    exposure = netsim.measure_exposure(netsim.attack(run.observed), run)
+    assert exposure.links > 60
+    assert exposure.false_links < 0.1 * exposure.links
+
+
+def test_nobody_is_linked_to_a_padded_inbox_unless_that_was_known():
+    padded = [f"user{number:02}" for number in range(1, 24)]
+    traffic = [
+        {"kind": "poisson", "users": 40, "rate": 1.2e-3, "contacts": 3},
+        {"kind": "reply", "chance": 0.8, "think": 3},
+    ]
+    clients = [{"who": padded, "poll": 600, "poll_size": 5}, {"poll": 1800}]
+    run = simulate(FAST | {"mean_delay": 30}, traffic=traffic, clients=clients, duration="28 hours")
+    links = netsim.attack(run.observed, related=[("user30", "user01")]).links()
+    assert links.query("receiver in @padded")["sender"].tolist() == ["user30"]
+
+
+def test_the_system_names_no_client_who_is_out_of_view():
+    system = polled(100, 600, observer={"users": ["user01", "user02"]}).observed.system
+    assert system.polls == {"user01": 100, "user02": 600}
+
+
+def test_each_inbox_gets_the_law_of_its_own_poll():
+    observed = polled(0, 2000).observed
     law = observed.system.delay
     laws, row = poll_laws(observed, shares_of(law))
     is_polled = observed.delivered.names.str[4:].astype(int) % 2 == 0
-    assert (row == is_polled).all()
-    mean = laws[1] @ np.arange(laws.shape[1]) * law.period + law.after
-    assert mean == pytest.approx(60 + 2000 / 2, rel=0.1)
+    means = laws[row] @ np.arange(laws.shape[1]) * law.period + law.after
+    assert means == pytest.approx(60 + is_polled * 2000 / 2, abs=law.period)

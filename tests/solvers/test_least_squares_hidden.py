@@ -5,7 +5,6 @@ import pytest
 
 import netsim
 from netsim.solvers.score import true_shares
-from netsim.trace.system import System
 
 CONTINUOUS = {"kind": "continuous", "mean_delay": 20}
 RHYTHM = {"rhythm": {"depth": 0.9, "spread": 3600}}
@@ -121,11 +120,14 @@ def test_padded_polls_leave_only_the_other_inboxes_known():
     assert "caution" not in found.estimate.diagnostics
 
 
-def test_with_every_poll_padded_nobody_is_known_even_in_an_older_file():
-    found = Attacked(CONTINUOUS, clients={"poll": 100, "poll_size": 6})
-    seen = found.run.observed
-    older = System(**seen.system.model_dump(exclude={"padded"}))
-    for system in seen.system, older:
-        observed = netsim.Observed(seen.sent, seen.delivered, system, seen.start, seen.end)
-        for method in "least-squares", "constrained-least-squares":
-            assert netsim.attack(observed, method).unsure.tolist() == USERS
+def test_with_every_poll_padded_nobody_is_known():
+    observed = Attacked(CONTINUOUS, clients={"poll": 100, "poll_size": 6}).run.observed
+    for method in "least-squares", "constrained-least-squares":
+        assert netsim.attack(observed, method).unsure.tolist() == USERS
+
+
+def test_noise_in_the_loops_that_fill_slots_links_nobody():
+    mix = {"kind": "dynamic-pool", "period": 200, "keep": 2, "fraction": 0.7}
+    habits, clients = {"users": 60, "rate": 0.003}, {"rate": 0.036, "filler": "loop"}
+    found = Attacked(mix, habits, duration=100_000, clients=clients)
+    assert (found.linked & ~found.related).sum() <= 3

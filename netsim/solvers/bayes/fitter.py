@@ -82,6 +82,9 @@ class Fitter:
         results = results[:written]
         if np.isnan(results).any():  # it would spread to the prior, and hide every pair
             raise NetsimError("bayes failed numerically on this observation; use another method")
+        # A padded inbox shows only its polls, so just the pairs that were known beforehand stay.
+        is_padded = self.sources.padded[results[:, loops.RECEIVER].astype(int)]
+        results = results[~is_padded | (results[:, loops.ODDS] > loops.SURE / 2)]
         results = results[results[:, loops.SOURCE] < len(self.sources.mass) // 3 * 2]
         source, receiver = results[:, [loops.SOURCE, loops.RECEIVER]].T.astype(np.int32)
         odds, weight, variance, ratio, scatter = results[:, loops.ODDS :].T.copy()

@@ -125,5 +125,6 @@ def _controls(sources: Sources, sent: csr_array, chosen: Ints) -> Iterator[tuple
             deliveries=float(inboxes.sum()),
             as_sender=np.full(senders, -1),
             law_of=np.zeros(senders, np.int64),
+            padded=np.zeros(senders, bool),
         )
         yield fold, control

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from netsim.base.arrays import Floats, Ints
+from netsim.base.arrays import Bools, Floats, Ints
 from netsim.base.compiled import compiled_with
 from netsim.solvers.bayes.decoys import decoy_rounds
 from netsim.solvers.bayes.polls import poll_laws
@@ -40,7 +40,7 @@ class Sources(NamedTuple):
     numbers the rows, and an inbox's echoes fade over `memories` of them: a burst's, and a spell's.
     `surge` is the factor in `leave` that fits it to the number of deliveries in each row. A send
     that is seen stands for `most_yield` deliveries in view at most, on average. Inbox j has the law
-    `laws[law_of[j]]`, and the first of those is `delay`.
+    `laws[law_of[j]]`, and the first of those is `delay`. No mail shows in those that are `padded`.
     """
 
     ticks: Ints
@@ -54,6 +54,7 @@ class Sources(NamedTuple):
     near: int
     laws: Floats
     law_of: Ints
+    padded: Bools
     mass: Floats
     spread: Floats
     background: Floats
@@ -129,6 +130,7 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
         near=int(near),
         laws=laws,
         law_of=law_of,
+        padded=observed.delivered.names.isin(observed.system.padded),
         mass=sends @ in_time,
         # Of sources that send alike, the first one tried takes all. That must not favour a sender.
         spread=np.sqrt(sends.power(2).sum(axis=1)) * np.repeat([1, DECOYS_FIRST, 1], senders),
@@ -148,8 +150,9 @@ def sources_of(observed: Observed, counts: Counts, seed: int, sees_all_senders: 
 
 def under_law(sources: Sources, row: int) -> Sources:
     """Put one of the `laws` in the place of `delay`."""
-    delay = np.trim_zeros(sources.laws[row], "b")
-    near = delay.cumsum().searchsorted(SCREENED * delay.sum()) + 1
+    reached = sources.laws[row].cumsum()
+    near, far = reached.searchsorted(reached[-1] * np.array([SCREENED, FITTED])) + 1
+    delay = sources.laws[row, :far]
     return sources._replace(delay=delay, near=int(near)) if row else sources
 
 

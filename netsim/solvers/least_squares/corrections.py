@@ -67,7 +67,7 @@ class Corrections:
         names, usual = self._observed.delivered.names, usual[: self._receivers].clip(0)
         has_floor = model.is_crowded and (is_paced.any() or not knows_totals)
         return regression, Unseen(
-            padded=names.isin(system.padded or names) & system.hidden_mail,
+            padded=names.isin(system.padded),
             sees_all_mail=system.shows_all_mail,
             sums_to_one=has_surplus and system.shows_all_mail,
             unscaled=(is_paced | system.hidden_cover) & (not system.shows_all_mail),
