@@ -1,6 +1,7 @@
 """Putting two logs on the clock of a system, whose delays are tested against them or learnt."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from logging import getLogger
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from netsim.agents.clients.settings import Clients
+from netsim.base.arrays import Floats
 from netsim.base.clock import just_after
 from netsim.base.wording import duration
 from netsim.errors import InputError
@@ -25,6 +27,7 @@ from netsim.observation.learning import (
 from netsim.observation.monte_carlo import DelaySample, Replica
 from netsim.observation.public import fetching_clients, mailbox_waits, public_system, share_entering
 from netsim.solvers.rounds import DelayLaw, model_of
+from netsim.solvers.rounds.delays import quantiles_of
 from netsim.trace.observed import Observed
 from netsim.trace.sightings import Sightings
 from netsim.trace.system import Cover
@@ -77,6 +80,7 @@ class Logs:
         if not is_sharp and self.tick > observer.resolution:
             observer = observer.model_copy(update={"resolution": self.tick})
             sample = replace(replica, observer=observer).sample(most_runs=1)
+        way = sample.delivered - sample.sent
         if self._has_mailboxes:
             waits = mailbox_waits(self._fetching, len(sample.sent))
             sample = sample._replace(delivered=sample.delivered + waits)
@@ -94,12 +98,12 @@ class Logs:
         if is_padded:
             words = f"{_in_words(model_of(observed).delay)}, as stated; padding hides them"
             return described(_updated(observed, untested=True), delays=words)
-        return self._tested(observed, replica, sample, shift)
+        return self._tested(observed, replica, sample, way, shift)
 
     def _tested(
-        self, observed: Observed, replica: Replica, sample: DelaySample, shift: float
+        self, observed: Observed, replica: Replica, sample: DelaySample, way: Floats, shift: float
     ) -> Observed:
-        """Keep the stated delays, unless the logs show others."""
+        """Keep the stated delays, unless the logs show others. `way` has them without mailboxes."""
         period = common_period(self.layout)
         stated = model_of(observed).delay
         if prompt := observed.system.prompt:  # backlogs are spread too thinly to show
@@ -107,8 +111,9 @@ class Logs:
         learnt = self._learnt(period, stated)
         if not self._has_mailboxes and (learnt is None or learnt.evidence == "filling"):
             checks.check_related(observed, sample, period)
-        correction = learnt if learnt and learnt.contradicts(stated) else None
-        is_confirmed = bool(learnt and learnt.confirms(stated))
+        laws = [stated, *self._of_faster_polls(way, learnt)] if learnt else []
+        correction = learnt if learnt and all(map(learnt.contradicts, laws)) else None
+        is_confirmed = bool(learnt and any(map(learnt.confirms, laws)))
         suggested = learnt.fit.law if learnt and not replica.is_crowded else None
         verdict = "the logs are too weak to test them"
         if correction and replica.is_crowded:
@@ -140,6 +145,17 @@ class Logs:
             corrected = described(_updated(corrected, untested=True), delays=words)
         getLogger("netsim").warning("Delays: %s", corrected.system.description["delays"])
         return corrected
+
+    def _of_faster_polls(self, way: Floats, learnt: Learnt) -> Iterator[DelayLaw]:
+        """Yield laws without the slowest polls, whose mail may be spread too thinly to show."""
+        way, polls = way[np.isfinite(way)], sorted({client.poll for client in self._fetching})
+        for longest in polls if len(polls) > 1 and len(way) else ():
+            faster = [client for client in self._fetching if client.poll <= longest]
+            delays = way + mailbox_waits(faster, len(way), offline=False)
+            if longest == polls[-1]:  # what those add within the lags that were fitted
+                delays = delays[delays <= learnt.fit.law.ppf(0.99)]
+            if len(delays) > len(way) / len(self._fetching):
+                yield DelayLaw.of_quantiles(quantiles_of(delays, self.tick))
 
     def unknown_system(self) -> Observed:
         """Learn the delay law."""

@@ -1,18 +1,16 @@
 """What two logs show of the delays between them, with nothing known of the system."""
 
 import math
-import statistics
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from netsim.base.arrays import Bools, Floats
 from netsim.network.topology import Layout
 from netsim.observation.correlogram import CLEAR, Anchors, Filling, FittedLaw, Lags, Log
-from netsim.observation.delay_law import Transit, by_messages, by_seconds, phase
+from netsim.observation.delay_law import Transit, by_messages, by_seconds
 from netsim.observation.dependence import (
     SIGNIFICANT,
     Peak,
@@ -26,7 +24,6 @@ from netsim.solvers.rounds.delays import DelayLaw, quantiles_of
 from netsim.trace.sightings import Sightings
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 1_000_000
-_MOST_INBOXES = 100
 _FEW, _MOSTLY = 0.1, 0.75
 _DRAWS = 200_000
 _MATERIAL = 0.15  # the largest gap between two cdfs
@@ -143,23 +140,6 @@ def fires_on_count(sends: Floats, deliveries: Floats, tick: float) -> bool:
         return False
     seconds, counts = np.diff(instants), np.diff(sends.searchsorted(instants, "right"))
     return bool(counts.std() * seconds.mean() < 0.8 * seconds.std() * counts.mean())
-
-
-def polling(deliveries: Sightings, tick: float) -> tuple[float, list[str]]:
-    """Give a period that many inboxes keep, each in a phase of its own, and those inboxes."""
-    time, user = deliveries.arrays()
-    time, user = time[:_MOST_ROWS], user[:_MOST_ROWS]
-    busiest = np.argsort(-np.bincount(user))[:_MOST_INBOXES]
-    periods = [period for each in busiest if (period := period_of(time[user == each], tick))]
-    if len(periods) <= _FEW * len(busiest):
-        return 0.0, []
-    poll = statistics.median_low(periods)
-    if abs(phase(time, poll)) > 0.5:  # a timed mix
-        return 0.0, []
-    gaps = np.asarray(pd.Series(time).groupby(user).diff(), float)
-    user, is_whole = user[gaps > 0], _is_whole(gaps[gaps > 0] / poll)
-    keeps = np.bincount(user, is_whole) > _MOSTLY * np.bincount(user)
-    return poll, deliveries.names[np.flatnonzero(keeps)].tolist()
 
 
 def learn_delays(

@@ -16,8 +16,8 @@ from netsim.mixes.rules import Mix, as_mix
 from netsim.network.topology import Network
 from netsim.observation.alignment import Logs, described
 from netsim.observation.copies import with_copied_processes
-from netsim.observation.learning import polling
 from netsim.observation.log_forms import rounding, without_acknowledgements
+from netsim.observation.polling import polls_of
 from netsim.observation.public import cover_of
 from netsim.solvers.rounds import tally
 from netsim.trace.codes import DROP, LOOP, SENDER_DUMMY
@@ -88,7 +88,9 @@ def observe(
     sent, everything, share = _within_reach(tables, observer)
     delivered = without_acknowledgements(sent, everything)
     tick = observer.resolution or rounding(sent.arrays()[0], delivered.arrays()[0])
-    client_of = _with_polls(_clients(given.clients, sent, delivered), delivered, tick)
+    client_of = _with_polls(
+        _clients(given.clients, sent, delivered), sent, delivered, tick, observer.jitter
+    )
     covers = _covers(given.dummies, client_of, sent, delivered, observer)
     if any(client.rate and client.filler != "none" for client in given.clients):
         # Filled slots hide how much each user really sends.
@@ -146,14 +148,13 @@ def _clients(groups: list[Clients], sent: Sightings, delivered: Sightings) -> di
 
 
 def _with_polls(
-    clients: dict[str, Clients], delivered: Sightings, tick: float
+    clients: dict[str, Clients], sent: Sightings, delivered: Sightings, tick: float, jitter: float
 ) -> dict[str, Clients]:
     """Add the polls that the deliveries show, if none is stated."""
     if any(client.poll for client in clients.values()):
         return clients
-    poll, users = polling(delivered, tick)
-    usual = Clients()
-    return clients | {u: clients.get(u, usual).model_copy(update={"poll": poll}) for u in users}
+    polls, usual = polls_of(sent, delivered, tick, jitter), Clients()
+    return clients | {u: clients.get(u, usual).model_copy(update={"poll": polls[u]}) for u in polls}
 
 
 def _covers(

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import netsim
+from netsim.observation.polling import polls_of
+from netsim.trace.sightings import Sightings
 
 POOL = netsim.BinomialPoolMix(period=60, alpha=0.5)
 THRESHOLD = netsim.ThresholdMix(threshold=8)
@@ -239,6 +241,55 @@ def test_polls_that_nobody_stated_are_found(seed):
     assert false_share(observed, run) < 0.1
     with contextlib.suppress(netsim.InputError):  # a refusal misleads nobody
         assert false_share(netsim.observe(*logs(run)), run) < 0.1
+
+
+@pytest.mark.parametrize("jitter", [0, 10])
+def test_each_inbox_shows_its_own_unstated_poll(jitter):
+    users = [f"user{number:02}" for number in range(1, 41)]
+    polls = dict(zip(users, [0, 450, 900, 3000] * 10, strict=True))
+    system = {
+        "seed": 1,
+        "duration": "2 days",
+        "mix": {"kind": "continuous", "mean_delay": 30},
+        "traffic": [
+            {"kind": "poisson", "users": 40, "rate": 6e-4, "contacts": 3},
+            {"kind": "reply", "chance": 0.5, "think": 5},
+        ],
+        "clients": [{"who": [user], "poll": poll} for user, poll in polls.items()],
+        "observer": {"jitter": jitter},
+    }
+    run = netsim.Scenario(system).run()
+    observed = netsim.observe(
+        *logs(run), netsim.ContinuousMix(mean_delay=30), observer=netsim.Observer(jitter=jitter)
+    )
+    found = {user: observed.system.polls.get(user, 0) for user in users}
+    assert found == pytest.approx(polls, rel=0.01)
+    exposure = netsim.measure_exposure(netsim.attack(observed), run)
+    assert exposure.named >= netsim.measure_exposure(netsim.attack(run.observed), run).named - 3
+    assert exposure.false_links < 0.1 * exposure.links
+
+
+def test_the_delays_of_the_fastest_inboxes_do_not_overrule_a_right_system():
+    mix = netsim.ContinuousMix(mean_delay=30)
+    simulation = netsim.Simulation(mix, clients=netsim.Clients(who=0.6, poll=3000), seed=1)
+    simulation.add_traffic(netsim.Population(users=40, rate=6e-4, contacts=3))
+    observed = netsim.observe(*logs(simulation.run(until="2 days")), mix)
+    assert "as stated; the logs agree" in observed.system.description["delays"]
+
+
+def test_senders_who_keep_time_are_not_taken_for_polls():
+    rng = np.random.default_rng(0)
+    times = (rng.uniform(0, 600, (20, 1)) + 600 * np.arange(100)).ravel()
+    users = np.arange(20).repeat(100).astype(str)
+    sends, deliveries = (
+        Sightings.of(each[each.argsort()], pd.Index(users[each.argsort()]))
+        for each in (times, times + rng.exponential(2, len(times)))
+    )
+    assert not polls_of(sends, deliveries, 0, 0)
+    at_random = Sightings.of(
+        np.sort(rng.uniform(0, 60_000, 2000)), pd.Index(rng.permutation(users))
+    )
+    assert len(polls_of(at_random, deliveries, 0, 0)) == 20
 
 
 def test_a_timed_mix_is_not_taken_for_a_poll(run):
