@@ -120,6 +120,8 @@ class Logs:
             correction, counted = checks.correction_of_pools(
                 self.sent, self.delivered, replica, sample, correction
             )
+            if correction and correction.by_count and self._has_mailboxes:
+                correction = learnt  # a poll keeps its period in seconds
             if counted:
                 # The replica takes all sends alike, but real ones may come when the mix is busier.
                 suggested = counted.in_seconds(self.sent.arrays()[0], self.delivered.arrays()[0])
@@ -159,7 +161,8 @@ class Logs:
 
     def unknown_system(self) -> Observed:
         """Learn the delay law."""
-        by_count = fires_on_count(self.sent.arrays()[0], self.delivered.arrays()[0], self.tick)
+        times = self.sent.arrays()[0], self.delivered.arrays()[0]
+        by_count = not self._has_mailboxes and fires_on_count(*times, self.tick)
         learnt = self._learnt(by_count=by_count)
         if learnt is None or (learnt.come_in_batches and learnt.evidence != "pairs"):
             raise InputError(

@@ -12,7 +12,7 @@ from netsim.trace.sightings import Sightings
 
 MOST_ROWS, MOST_INBOXES, MOST_GAPS = 1_000_000, 100, 64
 FEW = 0.1  # of the busiest inboxes, which may be those of robots
-CLOSE, LOOSEST = 0.02, 0.2  # of a period, by which a whole number of them may be missed
+CLOSE, LOOSEST = 0.05, 0.2  # of a period, by which a whole number of them may be missed
 MOST_TURNS = 16  # in a gap that counts in the search
 FINEST = 1e-5  # of the longest gap: the shortest period that is tried
 ALIKE = 0.8  # of the best fit, which a period's fractions share with it
@@ -90,8 +90,14 @@ def _share_a_phase(deliveries: Sightings, inboxes: Bools, period: float) -> bool
     """Say whether these inboxes fill at the same moments, as behind a timed mix."""
     time, user = deliveries.arrays()
     rows = np.flatnonzero(inboxes[user[:MOST_ROWS]])
-    phases = pd.Series(np.exp(2j * np.pi * time[rows] / period)).groupby(user[rows]).mean()
-    return bool(abs(phases.mean()) > ALIKE * phases.abs().mean())
+    turns = time[rows] / period
+    # Only rows that are near in time are compared, since the period is a little off.
+    phases = pd.Series(np.exp(2j * np.pi * turns)).groupby([turns // MOST_TURNS, user[rows]]).mean()
+    alone = (phases.abs() ** 2).sum()
+    found, most = (
+        (each.groupby(level=0).sum().abs() ** 2).sum() for each in (phases, phases.abs())
+    )
+    return bool(2 * (found - alone) >= most - alone)
 
 
 def _regularity(gaps: Gaps, period: float) -> float:
@@ -106,7 +112,7 @@ def _periods(gaps: Gaps, inboxes: Ints) -> list[float]:
     rough = rough.dropna().sort_values()
     return [
         _refined(some.where(np.isin(some.user, alike.index)), float(alike.median()))
-        for _, alike in rough.groupby((rough.pct_change() > 2 * CLOSE).cumsum())
+        for _, alike in rough.groupby((rough.pct_change() > CLOSE).cumsum())
     ]
 
 

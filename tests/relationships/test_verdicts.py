@@ -187,3 +187,19 @@ def test_a_pair_given_as_related_stays_linked_though_tracing_finds_no_packet_of_
     assert silent
     estimate = netsim.attack(run.observed, related=sorted(silent))
     assert all(estimate.linked.loc[pair] and estimate.related.loc[pair] == 1 for pair in silent)
+
+
+def test_known_pairs_make_no_room_for_false_links():
+    traffic = [
+        {"kind": "poisson", "users": 60, "rate": 1.2e-3, "contacts": 5},
+        {"kind": "reply", "chance": 0.5, "think": 3},
+    ]
+    system = {"mix": {"kind": "continuous", "mean_delay": 200}, "observer": {"resolution": 60}}
+    run = netsim.Scenario(system | {"seed": 158, "duration": 50_000, "traffic": traffic}).run()
+    true = sorted(zip(run.pair_counts["sender"], run.pair_counts["receiver"], strict=True))
+    found = netsim.attack(run.observed, "bayes", related=true[::2]).links()
+    is_new = [
+        pair not in true[::2] for pair in zip(found["sender"], found["receiver"], strict=True)
+    ]
+    assert len(found) - sum(is_new) == len(true[::2])
+    assert 0.95 <= found["related"][is_new].mean() < 1

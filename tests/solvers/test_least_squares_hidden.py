@@ -110,6 +110,12 @@ def test_a_partial_view_does_not_show_how_many_sends_are_real():
     Attacked(CONTINUOUS, dummies={"senders": 0.015}, observer=observer).assert_honest()
 
 
+def test_nor_does_it_where_so_few_are_real_that_no_share_stands_out():
+    observer = {"users": USERS[:16], "knows_dummies": False}
+    found = Attacked(CONTINUOUS, {"rate": 0.001}, dummies={"drops": 0.02}, observer=observer)
+    assert found.covered[found.related & np.isfinite(found.errors)].mean() > 0.9
+
+
 def test_padded_polls_leave_only_the_other_inboxes_known():
     found = Attacked(CONTINUOUS, clients={"poll": 100, "poll_size": 6, "who": USERS[:8]})
     found.assert_honest()

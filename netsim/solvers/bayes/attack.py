@@ -115,7 +115,7 @@ def _solved(
         mixtures.solved(observed, None, advance) if solver == "matching" else mixtures.best(advance)
     )
     view, counts, posterior, sent = solved
-    model, excluded = model_of(view), cells_of(known < 0)
+    model, certain, excluded = model_of(view), cells_of(known > 0), cells_of(known < 0)
     diagnostics: dict[str, Any] = {"solver": "mixture", "converged": True}
     if not len(counts.rounds):
         return replace(posterior, diagnostics=diagnostics).estimate(observed, view.system)
@@ -152,13 +152,8 @@ def _solved(
         posterior = mixtures.with_pair_laws(posterior)
     if view.system.congestion == "unknown" and not solved.exposes_most:
         diagnostics["caution"] = UNKNOWN_QUEUE
-    certain = np.isin(posterior.cells, cells_of(known > 0))
-    posterior = replace(
-        posterior,
-        doubt=np.where(certain, 0, posterior.doubt),
-        diagnostics=diagnostics | posterior.diagnostics,
-    )
-    return posterior.estimate(observed, view.system)
+    posterior = replace(posterior, diagnostics=diagnostics | posterior.diagnostics)
+    return posterior.estimate(observed, view.system, certain)
 
 
 def _cannot_match(observed: Observed) -> str | None:

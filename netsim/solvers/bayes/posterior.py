@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from netsim.base.arrays import Floats, Ints
-from netsim.solvers.chance import FALSE_LINK_RATE, OPEN, verdicts
+from netsim.solvers.chance import FALSE_LINK_RATE, OPEN, discoveries, verdicts
 from netsim.solvers.classification import mirrored
 from netsim.solvers.estimate import Estimate
 from netsim.solvers.rounds import tally
@@ -83,14 +83,21 @@ class Posterior:
         columns = cells, doubt, score, z, share, deviation
         return Posterior(*columns, self.ceiling, diagnostics, mean=mean)
 
-    def estimate(self, observed: Observed, system: System) -> Estimate:
+    def estimate(
+        self, observed: Observed, system: System, certain: Ints | tuple[()] = ()
+    ) -> Estimate:
         """Give each pair's mean share, with an interval that holds whether or not it is related.
 
         `system` is that of the view solved, which may have set some of the deliveries aside.
+        The `certain` cells were known beforehand to be related.
         """
         senders = len(self.ceiling)
         row, column = np.divmod(self.cells, len(observed.delivered.names))
-        values = verdicts(self.doubt, self.score) | {"z": self.z}
+        is_known = np.isin(self.cells, certain)
+        doubt = np.where(is_known, 0, self.doubt)
+        values = verdicts(doubt, self.score) | {"z": self.z}
+        # Known pairs are no discoveries, and must not make room for more false ones.
+        values["linked"] = is_known | discoveries(np.where(is_known, 1, doubt))
         mean = values["related"] * self.share if self.mean is None else self.mean
         total = np.bincount(row, mean, senders).astype(float)
         scale, least_scale = _scales(total, np.unique(row[values["linked"] > 0]), system)
@@ -100,7 +107,7 @@ class Posterior:
         values["probability"] = mean = mean / scale[row] + rest[row] * blind[column]
         margin = np.exp(special.ndtri(1 - TAIL) * self.deviation)
         low, high = self.share / margin / scale[row], self.share * margin / least_scale[row]
-        values["low"] = np.where(self.doubt < TAIL, np.minimum(low, mean), 0)
+        values["low"] = np.where(doubt < TAIL, np.minimum(low, mean), 0)
         values["high"] = np.maximum(high.clip(max=1), mean)
         elsewhere = {
             "probability": rest,

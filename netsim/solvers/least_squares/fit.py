@@ -131,7 +131,7 @@ class Fit:
         """Give the shares of real mail, with errors that allow for what is `unseen`."""
         fit = self._scaled(system)
         shares = self.unseen.filled(fit.shares)
-        errors = self.unseen.widened(shares, fit.errors, fit.slack * with_slack)
+        errors = self.unseen.widened(shares, fit.errors, fit.slack if with_slack else None)
         return replace(fit, shares=shares, errors=errors)
 
     def unsure(self, system: System, max_error: float | None) -> Bools:

@@ -64,19 +64,24 @@ class Unseen:
         rest = (1 - shares @ ~self.padded).clip(0, 1) / self.padded.sum()
         return np.where(self.padded, rest[:, None], shares)
 
-    def widened(self, shares: Floats, errors: Floats, slack: Floats) -> Floats:
-        """Give errors whose intervals also hold what is left open, for `filled` shares."""
+    def widened(self, shares: Floats, errors: Floats, slack: Floats | None) -> Floats:
+        """Give errors whose intervals also hold what is left open, for `filled` shares.
+
+        With no `slack`, they leave out what would move all of a sender's shares alike.
+        """
         noise = errors
-        if slack.any():
+        if slack is not None and slack.any():
             moved = self.usual - shares * self.sees_all_mail
             # The higher the floor, the less is left of a profile's own shape.
             left = (1 - slack * self.sees_all_mail).clip(LEAST_LEFT)
             errors = np.hypot(errors, (slack / left)[:, None] * moved)
-        if self.unscaled.any():
+        if slack is not None and self.unscaled.any():
             # The real messages may be as few as those that are seen to arrive.
-            is_clear = (shares > STANDS_OUT * noise) & ~self.padded & self.unscaled[:, None]
+            is_clear = (shares > STANDS_OUT * noise) & ~self.padded
             seen = shares.sum(axis=1, keepdims=True, where=is_clear).clip(1e-9, 1)
-            errors = np.where(is_clear, (errors + shares * (1 - seen) / CLEAR) / seen, errors)
+            scaled = (errors + shares.clip(0) * (1 - seen) / CLEAR) / seen
+            scaled = np.maximum(np.minimum(scaled, (1 - shares.clip(max=0)) / CLEAR), errors)
+            errors = np.where(self.unscaled[:, None], scaled, errors)
         if self.padded.any():
             # Any one of them may get all the mail that is not seen.
             most = (shares @ self.padded / CLEAR) ** 2 + noise**2 @ ~self.padded
