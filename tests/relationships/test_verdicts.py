@@ -197,9 +197,7 @@ def test_known_pairs_make_no_room_for_false_links():
     system = {"mix": {"kind": "continuous", "mean_delay": 200}, "observer": {"resolution": 60}}
     run = netsim.Scenario(system | {"seed": 158, "duration": 50_000, "traffic": traffic}).run()
     true = sorted(zip(run.pair_counts["sender"], run.pair_counts["receiver"], strict=True))
-    found = netsim.attack(run.observed, "bayes", related=true[::2]).links()
-    is_new = [
-        pair not in true[::2] for pair in zip(found["sender"], found["receiver"], strict=True)
-    ]
-    assert len(found) - sum(is_new) == len(true[::2])
-    assert 0.95 <= found["related"][is_new].mean() < 1
+    links = netsim.attack(run.observed, "bayes", related=true[::2]).links()
+    found = set(zip(links["sender"], links["receiver"], strict=True))
+    assert found >= set(true[::2])
+    assert len(found - set(true)) <= 3
