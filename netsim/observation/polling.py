@@ -16,6 +16,7 @@ CLOSE, LOOSEST = 0.05, 0.2  # of a period, by which a whole number of them may b
 MOST_TURNS = 16  # in a gap that counts in the search
 FINEST = 1e-5  # of the longest gap: the shortest period that is tried
 ALIKE = 0.8  # of the best fit, which a period's fractions share with it
+CLOCKWORK = 0.95  # of a sender's gaps
 BY_CHANCE = 1e-4
 
 
@@ -42,20 +43,14 @@ class Gaps(NamedTuple):
     def where(self, keep: Bools) -> Self:
         return self._replace(seconds=self.seconds[keep], user=self.user[keep])
 
-    def tolerance(self, period: float) -> float:
-        return max(self.slack / period, CLOSE)
-
-    def fits(self, period: float) -> tuple[Bools, Bools]:
-        """Mark the gaps of whole periods, and those of any that are not within one poll."""
-        turns, tolerance = self.seconds / period, self.tolerance(period)
-        is_apart = turns > tolerance
-        return is_apart & (np.abs(turns - turns.round()) < tolerance), is_apart
-
-    def kept(self, period: float) -> Floats:
-        """Count each user's gaps of whole periods, if those are most of them and beyond chance."""
-        whole, apart = (np.bincount(self.user[k], None, self.users) for k in self.fits(period))
-        luck = special.bdtrc(whole - 1, apart, 2 * self.tolerance(period))
-        return np.where((2 * whole > apart) & (luck < BY_CHANCE), whole, 0.0)
+    def kept(self, period: float, share: float = 0.5) -> Floats:
+        """Count each user's gaps of whole periods, if they are over a `share` and beyond chance."""
+        turns, tolerance = self.seconds / period, max(self.slack / period, CLOSE)
+        is_apart = turns > tolerance  # the rest are within one poll
+        is_whole = is_apart & (np.abs(turns - turns.round()) < tolerance)
+        whole, apart = (np.bincount(self.user[k], None, self.users) for k in (is_whole, is_apart))
+        luck = special.bdtrc(whole - 1, apart, 2 * tolerance)
+        return np.where((whole > share * apart) & (luck < BY_CHANCE), whole, 0.0)
 
 
 def polls_of(
@@ -72,14 +67,12 @@ def polls_of(
     kept, polls = np.array([gaps.kept(period) for period in periods]), np.zeros(gaps.users)
     for period, count in zip(periods, kept, strict=True):
         polls[(count > 0) & (count >= ALIKE * kept.max(axis=0))] = period
-    written = Gaps.of(sends, slack)
-    for period in np.unique(polls[polls > 0]):
+    written, may_answer = Gaps.of(sends, slack), sends.names.isin(deliveries.names[polls > 0])
+    for period, count in zip(periods, kept, strict=True):
         keeps = polls == period
-        # Clients who poll keep time better than any who write to them.
-        is_sent = _regularity(written, period) > ALIKE * _regularity(
-            gaps.where(keeps[gaps.user]), period
-        )
-        if is_sent or _share_a_phase(deliveries, keeps, period):
+        # Jobs on a schedule make inboxes keep time too. Those who answer a poll keep it less well.
+        jobs = np.where(may_answer, written.kept(period, CLOCKWORK), written.kept(period))
+        if 2 * jobs.sum() >= count[keeps].sum() or _share_a_phase(deliveries, keeps, period):
             polls[keeps] = 0
     if (polls[busiest] > 0).mean() <= FEW:
         return {}
@@ -98,11 +91,6 @@ def _share_a_phase(deliveries: Sightings, inboxes: Bools, period: float) -> bool
         (each.groupby(level=0).sum().abs() ** 2).sum() for each in (phases, phases.abs())
     )
     return bool(2 * (found - alone) >= most - alone)
-
-
-def _regularity(gaps: Gaps, period: float) -> float:
-    whole, apart = gaps.fits(period)
-    return float(whole.sum() / max(apart.sum(), 1))
 
 
 def _periods(gaps: Gaps, inboxes: Ints) -> list[float]:

@@ -290,6 +290,8 @@ def test_senders_who_keep_time_are_not_taken_for_polls():
         np.sort(rng.uniform(0, 60_000, 2000)), pd.Index(rng.permutation(users))
     )
     assert len(polls_of(at_random, deliveries, 0, 0)) == 20
+    both = pd.concat([sends.frame(), at_random.frame().assign(user="person")]).sort_values("time")
+    assert not polls_of(Sightings.of(both["time"], both["user"]), deliveries, 0, 0)
 
 
 def test_a_timed_mix_is_not_taken_for_a_poll(run):

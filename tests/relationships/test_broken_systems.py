@@ -341,6 +341,18 @@ def test_nobody_is_linked_to_a_padded_inbox_unless_that_was_known():
     assert links.query("receiver in @padded")["sender"].tolist() == ["user30"]
 
 
+@pytest.mark.parametrize("slow", [{"poll": 900, "poll_size": 4}, {"poll": 900}], ids=str)
+def test_messages_are_not_matched_under_one_law_where_polls_differ(slow):
+    traffic = [{"kind": "poisson", "users": 50, "rate": 0.03, "contacts": 3}]
+    clients = [slow | {"who": 0.9 if "poll_size" in slow else 0.1}, {"poll": 10}]
+    mix = {"kind": "binomial-pool", "period": 2, "alpha": 0.5}
+    run = simulate(mix, traffic=traffic, clients=clients, duration=5000)
+    estimate = netsim.attack(run.observed)
+    assert estimate.diagnostics["solver"] == "mixture"
+    exposure = netsim.measure_exposure(estimate, run)
+    assert exposure.false_links <= max(3, 0.1 * exposure.links)
+
+
 def test_the_system_names_no_client_who_is_out_of_view():
     system = polled(100, 600, observer={"users": ["user01", "user02"]}).observed.system
     assert system.polls == {"user01": 100, "user02": 600}

@@ -171,11 +171,13 @@ def _cannot_match(observed: Observed) -> str | None:
 def _suits_matching(observed: Observed) -> bool:
     """Matching explains every delivery, so those that its law does not fit become new pairs.
 
-    A learnt law, for one, lacks the rare long delays.
+    A learnt law, for one, lacks the rare long delays, and no one law fits unequal polls.
     """
     model, system = model_of(observed), observed.system
-    is_noisy = model.has_background or model.cover.mix.any()
-    is_rough = system.pair_quantiles or system.congestion == "unknown"
+    is_noisy = model.has_background or system.hidden_mail or model.cover.mix.any()
+    polls = [system.polls.get(name, 0.0) for name in observed.delivered.names]
+    is_uneven = system.pair_quantiles or (system.polls and np.ptp(polls) > model.delay.std)
+    is_rough = is_uneven or system.congestion == "unknown"
     return not (is_noisy or is_rough or system.learnt or system.untested)
 
 
