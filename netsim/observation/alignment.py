@@ -109,7 +109,9 @@ class Logs:
         if prompt := observed.system.prompt:  # backlogs are spread too thinly to show
             stated = DelayLaw.of_quantiles(prompt.delay_quantiles)
         learnt = self._learnt(period, stated)
-        if not self._has_mailboxes and (learnt is None or learnt.evidence == "filling"):
+        if learnt and checks.is_a_repeat(observed, learnt):
+            learnt = None
+        elif not self._has_mailboxes and (learnt is None or learnt.evidence == "filling"):
             checks.check_related(observed, sample, period)
         laws = [stated, *self._of_faster_polls(way, learnt)] if learnt else []
         correction = learnt if learnt and all(map(learnt.contradicts, laws)) else None

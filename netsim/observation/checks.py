@@ -198,6 +198,16 @@ def check_predicted(observed: Observed) -> None:
         )
 
 
+def is_a_repeat(observed: Observed, learnt: Learnt) -> bool:
+    """Say whether totals peak at the stated delays too, so a far peak only repeats a schedule."""
+    model, (soonest, latest) = model_of(observed), learnt.fit.law.ppf([0.25, 0.75])
+    least, most = model.delay.ppf([0.01, 0.99])
+    if learnt.evidence != "totals" or model.is_crowded or (soonest < most and latest > least):
+        return False
+    slope, error = slope_of_totals(model)
+    return slope - 0.5 > SIGNIFICANT * error
+
+
 def check_conserved(observed: Observed) -> None:
     """Refuse logs that rise and fall together, yet differ in their totals as unrelated ones do."""
     model = model_of(observed)

@@ -294,6 +294,28 @@ def test_senders_who_keep_time_are_not_taken_for_polls():
     assert not polls_of(Sightings.of(both["time"], both["user"]), deliveries, 0, 0)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_repeats_of_a_schedule_are_not_taken_for_the_delay(seed):
+    rng = np.random.default_rng(seed)
+    periods = [60, 300, 900] * 7
+    times = [np.arange(rng.uniform(0, period), 43_200, period) for period in periods]
+    jobs = (
+        pd.DataFrame({"time": times})
+        .explode("time")
+        .astype(float)
+        .sample(frac=0.7, random_state=rng)
+    )
+    sends = jobs.assign(user="job" + jobs.index.astype(str))
+    got = {
+        "time": jobs["time"] + rng.exponential(1, len(jobs)),
+        "user": "box" + jobs.index.astype(str),
+    }
+    observed = netsim.observe(sends, pd.DataFrame(got), netsim.ContinuousMix(mean_delay=1))
+    links = netsim.attack(observed).links()
+    assert links["sender"].str[3:].tolist() == links["receiver"].str[3:].tolist()
+    assert len(links) > 15
+
+
 def test_a_timed_mix_is_not_taken_for_a_poll(run):
     assert netsim.observe(*logs(run)).system.poll == 0
 
