@@ -369,3 +369,12 @@ def test_a_mix_may_be_a_generator_function_and_its_notes_are_left_alone():
     assert len(noted) == packets
     with pytest.raises(netsim.InputError, match="mix should be a mix"):
         netsim.observe(*logs(run), "timed")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "mix", [netsim.ContinuousMix(mean_delay=1), netsim.ThresholdMix(threshold=1)]
+)
+def test_logs_of_one_instant_link_nobody(mix):
+    sends, deliveries = (pd.DataFrame({"time": [0.0], "user": [name]}) for name in "ab")
+    assert netsim.attack(netsim.observe(sends, deliveries, mix)).links().empty

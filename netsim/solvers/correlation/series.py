@@ -55,7 +55,8 @@ class Grid(NamedTuple):
     def over(cls, start: float, end: float, width: float) -> Self:
         """Fill the time with whole windows, whose bins are at most `width` long."""
         windows = max(int(np.ceil((end - start) / (BINS * width))), 1)
-        return cls(start, (end - start) / (BINS * windows), windows)
+        # A view of one instant has no length to divide.
+        return cls(start, max((end - start) / (BINS * windows), 1e-9 * width), windows)
 
     def position(self, times: Floats) -> Floats:
         return (times - self.start) / self.width + BINS
