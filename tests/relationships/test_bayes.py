@@ -206,3 +206,18 @@ def test_a_chat_partner_is_not_taken_for_ones_own_loops(knows_dummies):
     system |= {"mix": {"kind": "timed", "period": 1300}, "dummies": {"senders": 1e-4}}
     run = netsim.Scenario(system | {"observer": {"knows_dummies": knows_dummies}}).run()
     assert netsim.measure_exposure(netsim.attack(run.observed), run).named >= 28
+
+
+@pytest.mark.parametrize("method", ["auto", "reply-aware-least-squares"])
+def test_a_chat_that_looks_like_replies_keeps_its_links_and_gains_no_strangers(method):
+    names = [f"chat{number}" for number in range(60)]
+    chats = {"kind": "chat", "who": names, "messages": 100, "sessions": 4, "gap": 40, "seed": 1}
+    system = {"seed": 1, "duration": DURATION, "traffic": [chats]}
+    system["mix"] = {"kind": "dynamic-pool", "period": 15, "keep": 0, "fraction": 0.7}
+    system["network"] = {"kind": "stratified", "layers": 3, "width": 2}
+    run = netsim.Scenario(system).run()
+    estimate = netsim.attack(run.observed, method)
+    found = netsim.measure_exposure(estimate, run)
+    assert estimate.diagnostics["reply_share"] > 0.5
+    assert found.links - found.false_links >= 57
+    assert found.false_links <= 3

@@ -50,6 +50,11 @@ class Posterior:
             np.empty(0, np.int64), none, none, none, none, none, np.ones(senders), diagnostics
         )
 
+    def plausible(self, senders: pd.Index, receivers: pd.Index) -> Ints:
+        """Give the cells of the pairs that are not ruled out, and of their reverses."""
+        cells = self.cells[self.doubt < 1 - FALSE_LINK_RATE]
+        return np.append(cells, mirrored(cells, senders, receivers))
+
     def refined(self, drawn: "Posterior", senders: pd.Index, receivers: pd.Index) -> "Posterior":
         """Believe a sampler's pairs. Those that it never drew stay, at the foot of the ranking.
 
@@ -72,8 +77,7 @@ class Posterior:
         doubt = np.maximum(doubt, is_own * OPEN)
         if not drawn.diagnostics["converged"]:
             # Messages and their replies hold each other in wrong pairs, which only the chains see.
-            plausible = self.cells[self.doubt < 1 - FALSE_LINK_RATE]
-            plausible = np.append(plausible, mirrored(plausible, senders, receivers))
+            plausible = self.plausible(senders, receivers)
             doubt = np.maximum(doubt, np.isin(cells, plausible, invert=True) * OPEN)
         # A chain cannot move all of a pair's messages at once, so it tells twins apart by luck.
         is_twin = np.isin(row, self.twins)

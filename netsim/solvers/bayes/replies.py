@@ -14,7 +14,7 @@ from scipy import special
 
 from netsim.base.arrays import Floats, Ints
 from netsim.solvers.bayes.posterior import Posterior
-from netsim.solvers.chance import OPEN
+from netsim.solvers.chance import FALSE_LINK_RATE, OPEN
 from netsim.solvers.classification import mirrored
 from netsim.solvers.least_squares.correspondence import Correspondence, cannot_follow_replies
 from netsim.solvers.least_squares.equations import equations
@@ -26,14 +26,14 @@ PASSES = 2
 # The share of pairs whose answers go back to the writer: none, all, or anything, equally likely.
 RETURNING = np.linspace(0, 1, 21)
 RETURNING_PRIOR = np.log([19, *[1] * 19, 19])
-MOSTLY = 0.75
+SELDOM = 0.25
 _JOINED = {"doubt": "min", "score": "max", "z": "max", "share": "max", "deviation": "median"}
 
 
 def with_replies(
     observed: Observed, first: Posterior, impossible: Ints, solve: Callable[[Counts], Posterior]
 ) -> Posterior:
-    """Improve the `first` posterior, if timing shows answers and they go back to the writers.
+    """Improve the `first` posterior, if timing shows answers that may go back to the writers.
 
     `solve` gives the mixture's posterior for other counts.
     """
@@ -49,7 +49,7 @@ def with_replies(
         return first
     answering = mail.chances(answers)
     echoes = _Echoes(observed, answering, first)
-    if echoes.returning < MOSTLY:
+    if echoes.returning < SELDOM:
         return first
 
     profiles = plain = first.estimate(observed, observed.system).profiles.to_numpy()
@@ -64,11 +64,14 @@ def with_replies(
     own = _pairs(chosen)
     # With a chance c of answering, a chosen contact gets 1 / (1 + c) of their share of all mail.
     own["share"] /= 1 + answering[chosen.cells // profiles.shape[1]]
-    parts = [_pairs(first), own, echoes.of(_pairs(first)), echoes.of(own)]
+    # A second look at the same deliveries gives chance another try.
+    own["doubt"] = 2 * own["doubt"] / (1 + own["doubt"])
+    # Where the split is wrong, as for chats, it leaves a known sender's mail to strangers.
+    is_new = ~own["cells"].isin(first.plausible(observed.sent.names, observed.delivered.names))
+    own["doubt"] = np.maximum(own["doubt"], is_new * OPEN)
+    parts = [*echoes.both_ways(_pairs(first)), *echoes.both_ways(own)]
     pairs = pd.concat(parts).groupby("cells", as_index=False).agg(_JOINED)
     pairs = pairs[~pairs["cells"].isin(impossible)].copy()
-    # Two looks at the same deliveries give chance two tries.
-    pairs["doubt"] = 2 * pairs["doubt"] / (1 + pairs["doubt"])
     # The split takes it that users have contacts, so it cannot be what shows that they do.
     pairs["doubt"] = pairs["doubt"].clip(min(first.doubt.min(), OPEN))
     joint: dict[str, Any] = {name: pairs[name].to_numpy() for name in ("cells", *_JOINED)}
@@ -77,7 +80,8 @@ def with_replies(
     noise.flat[first.cells] = first.doubt + (1 - first.doubt) * first.deviation**2
     misses = ((profiles - plain).flat[first.cells] / first.share) ** 2
     bias = np.average(misses, weights=1 - first.doubt + 1e-12)
-    mean = (plain + (profiles - plain) * noise / (noise + bias)).flat[joint["cells"]]
+    trust = echoes.returning * noise / (noise + bias)
+    mean = (plain + trust * (profiles - plain)).flat[joint["cells"]]
     diagnostics = {"think": answers.think, "reply_share": float(answers.is_answer.mean())}
     return replace(first, **joint, mean=mean, diagnostics=first.diagnostics | diagnostics)
 
@@ -103,11 +107,18 @@ class _Echoes:
         support = [np.log(1 + share * gains + 1e-12).sum() for share in RETURNING]
         self.returning = float(special.softmax(support + RETURNING_PRIOR) @ RETURNING)
 
-    def of(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        """Give the reverse of each pair, with the chance that it has no reply."""
+    def both_ways(self, pairs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Give the pairs, doubted more if their replies are missing, and then their reverses."""
         back, ratio = self._reversed(pairs)
+        # Some writers get no answer, however many others do.
+        returning = min(self.returning, 1 - FALSE_LINK_RATE)
+        # Replies that do show are no second witness, since shared hours would mimic both.
+        support = pd.Series(1 + returning * np.expm1(ratio.clip(max=0)), back.index)
+        support, doubt = support.reindex(pairs.index, fill_value=1), pairs["doubt"]
+        pairs = pairs.assign(doubt=doubt / (doubt + (1 - doubt) * support))
+        back, _ = self._reversed(pairs)
         returns = special.expit(special.logit(min(self.returning, 1 - 1e-6)) + ratio)
-        return back.assign(doubt=1 - (1 - back["doubt"]) * returns)
+        return pairs, back.assign(doubt=1 - (1 - back["doubt"]) * returns)
 
     def _reversed(self, pairs: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
         """Give the reverse pairs if answers return, and the log likelihood ratio that they do."""
@@ -116,7 +127,7 @@ class _Echoes:
         writer, answerer = pairs["cells"].to_numpy() // receivers, cells // receivers
         replies = pairs["share"].to_numpy() * self._sent[writer] * self._answering[answerer]
         share, seen = replies / self._sent[answerer], self._fit.shares.flat[cells]
-        error = self._fit.errors.flat[cells] * np.sqrt(self._clumping)
+        error = self._fit.errors.flat[cells]
         # A pair that writes far more than its replies says nothing of whether it also has them.
         ratio = share * (seen - share / 2) / error**2 * (seen < 2 * share + 3 * error)
         back = pairs.assign(

@@ -66,7 +66,9 @@ def reply_aware_least_squares(
         shows = plain.evidence.to_numpy()[back, home[to]] > special.ndtri(1 - FALSE_LINK_RATE)
         back, to, evidence = back[shows], to[shows], fit.evidence
         evidence[back, home[to]] = np.maximum(evidence[back, home[to]], evidence[to, home[back]])
-        linked = fit.linked() & (shares > 0)
+        # Where nearly every send is an answer, as in a chat, the rest are too few to show a pair.
+        linked = (fit.linked() | plain.linked.to_numpy()) & (shares > 0)
+        evidence = np.maximum(evidence, plain.evidence.to_numpy())
     return Estimate.of(
         observed,
         shares,
