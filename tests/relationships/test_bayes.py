@@ -221,3 +221,23 @@ def test_a_chat_that_looks_like_replies_keeps_its_links_and_gains_no_strangers(m
     assert estimate.diagnostics["reply_share"] > 0.5
     assert found.links - found.false_links >= 57
     assert found.false_links <= 3
+
+
+def test_users_who_never_answer_are_not_linked_back_to_those_who_write_to_them():
+    false = links = 0
+    for seed in range(3):
+        rng, users = np.random.default_rng(seed), [f"u{number}" for number in range(50)]
+        mix, dummies = netsim.ContinuousMix(mean_delay=100), netsim.Dummies(senders=1e-3)
+        sim = netsim.Simulation(mix, seed=seed, dummies=dummies)
+        for number, user in enumerate(users):
+            contacts = dict.fromkeys(rng.choice(np.delete(users, number), 2).tolist(), 1e-3)
+            sim.add_user(user, netsim.Poisson(contacts | {f"server{number % 4}": 2e-3}))
+        for number in range(4):
+            sim.add_user(f"server{number}", netsim.Reply(chance=1, think=5))
+        run = sim.run(until=100_000)
+        estimate = netsim.attack(run.observed)
+        assert "reply_share" in estimate.diagnostics
+        found = netsim.measure_exposure(estimate, run)
+        false, links = false + found.false_links, links + found.links
+    assert links > 400
+    assert false < 0.05 * links

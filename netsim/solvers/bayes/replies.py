@@ -23,9 +23,7 @@ from netsim.solvers.rounds import Counts, model_of
 from netsim.trace.observed import Observed
 
 PASSES = 2
-# The share of pairs whose answers go back to the writer: none, all, or anything, equally likely.
-RETURNING = np.linspace(0, 1, 21)
-RETURNING_PRIOR = np.log([19, *[1] * 19, 19])
+RETURNING = np.linspace(0, 1, 21)  # the shares of pairs whose answers may go back to the writer
 SELDOM = 0.25
 _JOINED = {"doubt": "min", "score": "max", "z": "max", "share": "max", "deviation": "median"}
 
@@ -48,7 +46,7 @@ def with_replies(
     if not (answers := mail.answers):
         return first
     answering = mail.chances(answers)
-    echoes = _Echoes(observed, answering, first)
+    echoes = _Echoes(observed, answering, answers.ever, first)
     if echoes.returning < SELDOM:
         return first
 
@@ -97,15 +95,18 @@ class _Echoes:
     pair an unbiased share, says for what share of the pairs answers are `returning` to the writer.
     """
 
-    def __init__(self, observed: Observed, answering: Floats, first: Posterior) -> None:
+    def __init__(
+        self, observed: Observed, answering: Floats, ever: Floats, first: Posterior
+    ) -> None:
         self._names = observed.sent.names, observed.delivered.names
-        self._answering, self._clumping = answering, first.diagnostics["clumping"]
+        self._answering, self._ever = answering, ever
+        self._clumping = first.diagnostics["clumping"]
         self._fit = Fit.of(equations(observed, lambda _: None))
         self._sent = model_of(observed).counts().real.sum(axis=0).clip(1)
-        back, ratio = self._reversed(_pairs(first))
+        back, ratio = self._reversed(self._writers(_pairs(first)))
         gains = (1 - back["doubt"].to_numpy()) * np.expm1(ratio)
         support = [np.log(1 + share * gains + 1e-12).sum() for share in RETURNING]
-        self.returning = float(special.softmax(support + RETURNING_PRIOR) @ RETURNING)
+        self.returning = float(special.softmax(support) @ RETURNING)
 
     def both_ways(self, pairs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Give the pairs, doubted more if their replies are missing, and then their reverses."""
@@ -117,8 +118,17 @@ class _Echoes:
         support, doubt = support.reindex(pairs.index, fill_value=1), pairs["doubt"]
         pairs = pairs.assign(doubt=doubt / (doubt + (1 - doubt) * support))
         back, _ = self._reversed(pairs)
-        returns = special.expit(special.logit(min(self.returning, 1 - 1e-6)) + ratio)
+        # The fit gives some chance of answering even to a user who never does.
+        prior = min(self.returning, 1 - 1e-6) * self._ever[back["cells"] // len(self._names[1])]
+        returns = special.expit(special.logit(prior) + ratio)
         return pairs, back.assign(doubt=1 - (1 - back["doubt"]) * returns)
+
+    def _writers(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Keep each couple's busier direction, or those who answer would count twice."""
+        cells, shares = pairs["cells"].to_numpy(), (1 - pairs["doubt"]) * pairs["share"]
+        mail = pd.Series(shares.to_numpy() * self._sent[cells // len(self._names[1])], cells)
+        back = mail.reindex(mirrored(cells, *self._names), fill_value=0)
+        return pairs[mail.to_numpy() >= back.to_numpy()]
 
     def _reversed(self, pairs: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
         """Give the reverse pairs if answers return, and the log likelihood ratio that they do."""

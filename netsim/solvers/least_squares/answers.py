@@ -54,11 +54,13 @@ class Answers:
 
     They do that at a steady rate, and more after recent sends of their own and of the crowd, as in
     Hawkes's process. Otherwise, keeping the same hours as others would pass for answering them.
-    `is_answer` is the probability that each send is an answer.
+    `is_answer` is the probability that each send is an answer, and `ever` that each user answers
+    at all, by Schwarz's criterion.
     """
 
     think: float
     is_answer: Floats
+    ever: Floats
 
     @classmethod
     def fit(
@@ -82,7 +84,7 @@ class Answers:
         if think is None:
 
             def loss(log_think: float) -> float:
-                return -fitted(np.exp(log_think)).fit
+                return -float(fitted(np.exp(log_think)).fit.sum())
 
             near = min(np.log(usual_gap) + np.arange(-9.0, 2.0, 2), key=loss)
             best = scipy.optimize.minimize_scalar(
@@ -92,13 +94,14 @@ class Answers:
         fit, caused, is_answer = fitted(think)
         # Each user's chance of answering is a free parameter, and gains about 1/2 by luck.
         gain = fit - _hawkes(sender, duration, busy, caused[:-1]).fit
-        return cls(think, is_answer) if gain > len(sends) + 10 else None
+        ever = scipy.special.expit(gain - np.log1p(caused[-1]) / 2)
+        return cls(think, is_answer, ever) if gain.sum() > len(sends) + 10 else None
 
 
 class _Rates(NamedTuple):
-    """A log-likelihood, each user's sends by cause, and each send's chance of having the last."""
+    """Each user's log-likelihood and sends by cause, and each send's chance of having the last."""
 
-    fit: float
+    fit: Floats
     caused: Floats
     is_last: Floats
 
@@ -119,5 +122,5 @@ def _hawkes(
         parts = chances.take(sender, axis=1) * urges
         rate = (steady / duration)[sender] + parts.sum(axis=0)
         caused = np.array([np.bincount(sender, part / rate) for part in parts])
-    fit = np.log(rate).sum() - steady.sum() - (chances * events).sum()
-    return _Rates(float(fit), caused, parts[-1] / rate)
+    fit = np.bincount(sender, np.log(rate)) - steady - (chances * events).sum(axis=0)
+    return _Rates(fit, caused, parts[-1] / rate)
