@@ -67,8 +67,9 @@ def reply_aware_least_squares(
         back, to, evidence = back[shows], to[shows], fit.evidence
         evidence[back, home[to]] = np.maximum(evidence[back, home[to]], evidence[to, home[back]])
         # Where nearly every send is an answer, as in a chat, the rest are too few to show a pair.
-        linked = (fit.linked() | plain.linked.to_numpy()) & (shares > 0)
-        evidence = np.maximum(evidence, plain.evidence.to_numpy())
+        plainly = plain.linked.to_numpy()
+        linked = (fit.linked() | plainly) & (shares > 0)
+        evidence = np.where(plainly, np.maximum(evidence, plain.evidence.to_numpy()), evidence)
     return Estimate.of(
         observed,
         shares,
