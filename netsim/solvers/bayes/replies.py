@@ -1,7 +1,7 @@
 """The mixture again, for users who answer their mail.
 
 A reply goes back to whoever wrote. So the other sends alone show whom a user chooses, and a pair
-that is found in one direction is known in the other, however faint its replies are.
+that is found in one direction is likely in the other, if its receiver answers mail.
 """
 
 from collections.abc import Callable
@@ -116,12 +116,12 @@ class _Echoes:
         # Replies that do show are no second witness, since shared hours would mimic both.
         support = pd.Series(1 + returning * np.expm1(ratio.clip(max=0)), back.index)
         support, doubt = support.reindex(pairs.index, fill_value=1), pairs["doubt"]
-        pairs = pairs.assign(doubt=doubt / (doubt + (1 - doubt) * support))
-        back, _ = self._reversed(pairs)
+        total = doubt + (1 - doubt) * support
         # The fit gives some chance of answering even to a user who never does.
         prior = min(self.returning, 1 - 1e-6) * self._ever[back["cells"] // len(self._names[1])]
         returns = special.expit(special.logit(prior) + ratio)
-        return pairs, back.assign(doubt=1 - (1 - back["doubt"]) * returns)
+        related = (1 - back["doubt"]) * (support / total)[back.index] * returns
+        return pairs.assign(doubt=doubt / total), back.assign(doubt=1 - related)
 
     def _writers(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """Keep each couple's busier direction, or those who answer would count twice."""

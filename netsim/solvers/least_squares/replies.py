@@ -49,6 +49,7 @@ def reply_aware_least_squares(
     shares, evidence, linked = (
         t.to_numpy() for t in (plain.profiles, plain.evidence, plain.linked)
     )
+    plain_evidence, plainly = evidence, linked
     for done in range(PASSES):
         if not answers:
             break
@@ -63,13 +64,12 @@ def reply_aware_least_squares(
         # Whoever answers a correspondent is as surely linked to them as they are to the answerer,
         # if the plain fit shows mail going that way too.
         back, to = np.nonzero((replies >= 1) & (home >= 0) & (home >= 0)[:, None])
-        shows = plain.evidence.to_numpy()[back, home[to]] > special.ndtri(1 - FALSE_LINK_RATE)
+        shows = plain_evidence[back, home[to]] > special.ndtri(1 - FALSE_LINK_RATE)
         back, to, evidence = back[shows], to[shows], fit.evidence
         evidence[back, home[to]] = np.maximum(evidence[back, home[to]], evidence[to, home[back]])
         # Where nearly every send is an answer, as in a chat, the rest are too few to show a pair.
-        plainly = plain.linked.to_numpy()
         linked = (fit.linked() | plainly) & (shares > 0)
-        evidence = np.where(plainly, np.maximum(evidence, plain.evidence.to_numpy()), evidence)
+        evidence = np.where(plainly, np.maximum(evidence, plain_evidence), evidence)
     return Estimate.of(
         observed,
         shares,
