@@ -9,6 +9,7 @@ import pytest
 from relationship_runs import rounds, simulate, truth_of
 
 import netsim
+from analysis import shared_timing
 from analysis.random_systems import DURATION
 from netsim.solvers.bayes.messages import messages_of
 from netsim.solvers.bayes.state import unmatchable
@@ -241,3 +242,8 @@ def test_users_who_never_answer_are_not_linked_back_to_those_who_write_to_them()
         false, links = false + found.false_links, links + found.links
     assert links > 400
     assert false < 0.05 * links
+
+
+def test_scheduled_jobs_that_pass_for_replies_link_nobody_in_unrelated_logs():
+    (row,) = shared_timing.measure(15587, ["auto"])
+    assert row["their links"] == 0

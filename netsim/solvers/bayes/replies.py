@@ -62,8 +62,7 @@ def with_replies(
     own = _pairs(chosen)
     # With a chance c of answering, a chosen contact gets 1 / (1 + c) of their share of all mail.
     own["share"] /= 1 + answering[chosen.cells // profiles.shape[1]]
-    # A second look at the same deliveries gives chance another try.
-    own["doubt"] = 2 * own["doubt"] / (1 + own["doubt"])
+    own["doubt"] = _after_two_tries(own["doubt"].to_numpy())
     # Where the split is wrong, as for chats, it leaves a known sender's mail to strangers.
     is_new = ~own["cells"].isin(first.plausible(observed.sent.names, observed.delivered.names))
     own["doubt"] = np.maximum(own["doubt"], is_new * OPEN)
@@ -71,7 +70,7 @@ def with_replies(
     pairs = pd.concat(parts).groupby("cells", as_index=False).agg(_JOINED)
     pairs = pairs[~pairs["cells"].isin(impossible)].copy()
     # The split takes it that users have contacts, so it cannot be what shows that they do.
-    pairs["doubt"] = pairs["doubt"].clip(min(first.doubt.min(), OPEN))
+    pairs["doubt"] = pairs["doubt"].clip(min(_after_two_tries(first.doubt).min(), OPEN))
     joint: dict[str, Any] = {name: pairs[name].to_numpy() for name in ("cells", *_JOINED)}
     # The plain shares are noisy, and those of this model are biased if replies are not as it says.
     noise = np.ones(plain.shape)
@@ -82,6 +81,11 @@ def with_replies(
     mean = (plain + trust * (profiles - plain)).flat[joint["cells"]]
     diagnostics = {"think": answers.think, "reply_share": float(answers.is_answer.mean())}
     return replace(first, **joint, mean=mean, diagnostics=first.diagnostics | diagnostics)
+
+
+def _after_two_tries(doubt: Floats) -> Floats:
+    """Double the odds of chance, since the same deliveries are looked at twice."""
+    return 2 * doubt / (1 + doubt)
 
 
 def _pairs(posterior: Posterior) -> pd.DataFrame:
